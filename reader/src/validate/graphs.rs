@@ -1,0 +1,53 @@
+//! Checks that the graphs share out the activations and nodes, and that each node obeys its operator's rules.
+
+use cbm_format::ErrorKind::*;
+use cbm_format::limits::{MAX_ARENA_BYTES, MAX_GRAPH_INPUTS};
+use cbm_format::op::Operand;
+use cbm_format::wire::GraphHead;
+use cbm_format::{ElementType, TensorType};
+
+use super::plan;
+use crate::error::{Checked, Fault, ensure};
+use crate::{Graph, Model, Node, TensorId};
+
+pub(super) fn check(model: &Model<'_>) -> Checked {
+    let (mut next_tensor, mut next_node, mut previous_name) = (model.constant_count(), 0, None);
+    for row in model.graphs.rows() {
+        let graph = Graph::parse(model, row)?;
+        let GraphHead { first_tensor, first_node, input_count, node_count, output_count, arena_len } = graph.head;
+        ensure(previous_name.replace(graph.name()) < Some(graph.name()), KeyOrder, graph.name())?;
+        ensure(input_count.get() <= MAX_GRAPH_INPUTS, TooManyInputs, input_count)?;
+        ensure(arena_len.get() <= MAX_ARENA_BYTES, TensorTooLarge, arena_len)?;
+        ensure(*first_tensor == next_tensor && *first_node == next_node, BadGraph, graph.head)?;
+        next_tensor = graph.activation_ids().end;
+        next_node = next_node.saturating_add(node_count.get());
+        ensure(next_tensor <= model.tensor_count() && next_node <= model.nodes.len(), BadGraph, node_count)?;
+        ensure(output_count.get() > 0, BadGraph, output_count)?;
+        for output in graph.outputs {
+            ensure(graph.activation_ids().contains(&output.get()), BadIndex, output)?;
+        }
+        for output in graph.node_output_ids() {
+            check_node(&graph, &graph.parse_node(output)?)?;
+        }
+        plan::check(&graph)?;
+    }
+    ensure(next_tensor == model.tensor_count(), BadGraph, model.plan)?;
+    ensure(next_node == model.nodes.len(), BadGraph, model.nodes.ends)
+}
+
+fn check_node(graph: &Graph<'_>, node: &Node<'_>) -> Checked {
+    let model = graph.model;
+    // Tensors are numbered in the order of writing, so one comparison proves that an input exists by now.
+    for input in node.inputs.iter().filter(|input| input.get() >= model.constant_count()) {
+        ensure(graph.activation_ids().contains(&input.get()), BadIndex, input)?;
+        ensure(input.get() < node.output().0, ReadBeforeWrite, input)?;
+    }
+    let operand = |id: TensorId| {
+        // Every row is there by now. Were one not, the rules would refuse this empty stand-in.
+        let missing = || Operand::activation(TensorType::new(ElementType::U8, [0]));
+        model.tensor_row(id).map_or_else(missing, |row| row.operand())
+    };
+    let declared = operand(node.output()).ty;
+    let inferred = node.op().output_type(node.inputs().map(operand), declared.quantization);
+    ensure(inferred.map_err(|kind| Fault::new(kind, node.head))? == declared, OutputMismatch, node.head)
+}

@@ -1,0 +1,94 @@
+//! Proves a graph's memory plan safe, with no memory of its own.
+//!
+//! The file claims, for each activation, the last node that may read it. Every read is checked against that claim.
+//! It then remains to check, for each activation, that none of the nodes that run while it lives writes over it.
+//! Views write nothing, so live tensors may share bytes freely.
+
+use cbm_format::ErrorKind::*;
+use cbm_format::limits::{ARENA_ALIGNMENT, MAX_MEAN_LIFETIME};
+use cbm_format::plan::{Placed, Region};
+use cbm_format::wire::PlanEntry;
+
+use crate::error::{Checked, Fault, ensure};
+use crate::{Graph, Node, TensorId};
+
+pub(super) fn check(graph: &Graph<'_>) -> Checked {
+    let (model, ids) = (graph.model, graph.activation_ids());
+    let missing = Fault::new(BadGraph, graph.head);
+    let entries = model.plan.get((ids.start - model.constant_count()) as usize..).ok_or(missing)?;
+    let entries = entries.get(..ids.len()).ok_or(missing)?;
+
+    let mut budget = entries.len() as u64 * u64::from(MAX_MEAN_LIFETIME);
+    for (id, entry) in ids.clone().zip(entries) {
+        let placed = model.placed(TensorId(id)).ok_or(missing)?;
+        check_placement(graph, entry, &placed)?;
+        ensure((id..=ids.end).contains(&entry.live_until.get()), BadLifetime, &entry.live_until)?;
+        budget = budget.checked_sub((entry.live_until.get() - id).into()).ok_or(Fault::new(PlanTooDense, entry))?;
+        if graph.input_ids().contains(&id) {
+            check_input(graph, entry, &placed)?;
+        } else {
+            check_node(graph, &graph.parse_node(id)?, &placed)?;
+        }
+    }
+    for output in graph.outputs.iter().map(|output| TensorId(output.get())) {
+        let (entry, placed) = model.plan_entry(output).zip(model.placed(output)).ok_or(missing)?;
+        ensure(entry.live_until == ids.end, BadLifetime, &entry.live_until)?;
+        ensure(placed.is_dense(), BadPlacement, entry)?;
+    }
+
+    let mut later = (ids.start..).zip(entries);
+    while let Some((id, entry)) = later.next() {
+        let live = entry.region();
+        for (writer, written) in later.clone().take((entry.live_until.get() - id) as usize) {
+            ensure(written.scratch().is_disjoint(&live), LiveDataOverwritten, &written.scratch_offset)?;
+            let is_safe = written.is_view != 0
+                || written.region().is_disjoint(&live)
+                || (entry.live_until == writer && may_overlap(graph, TensorId(id), writer));
+            ensure(is_safe, LiveDataOverwritten, written)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_placement(graph: &Graph<'_>, entry: &PlanEntry, Placed { ty, region }: &Placed) -> Checked {
+    let (scratch, arena_len) = (entry.scratch(), graph.head.arena_len.get());
+    ensure(region.end() <= arena_len, OutsideArena, entry)?;
+    ensure(scratch.end() <= arena_len, OutsideArena, &entry.scratch_offset)?;
+    let is_aligned = (region.offset | region.pitch).is_multiple_of(ty.element.size());
+    ensure(is_aligned && Region::pitched(ty, region.offset, region.pitch) == Some(*region), BadPlacement, entry)?;
+    let scratch_fits = if scratch.len == 0 { scratch.offset == 0 } else { scratch.offset % ARENA_ALIGNMENT == 0 };
+    ensure(scratch_fits, BadPlacement, &entry.scratch_offset)?;
+    ensure(scratch.is_disjoint(region), LiveDataOverwritten, &entry.scratch_offset)
+}
+
+fn check_input(graph: &Graph<'_>, entry: &PlanEntry, placed: &Placed) -> Checked {
+    let is_plain = placed.is_dense() && entry.is_view == 0 && entry.scratch_len == 0;
+    ensure(is_plain && entry.offset.get().is_multiple_of(ARENA_ALIGNMENT), BadPlacement, entry)?;
+    // The caller may write the inputs in any order, so all must be live together.
+    ensure(entry.live_until.get() + 1 >= graph.input_ids().end, BadLifetime, &entry.live_until)
+}
+
+fn check_node(graph: &Graph<'_>, node: &Node<'_>, output: &Placed) -> Checked {
+    let mut reads_constant = false;
+    for input in node.inputs() {
+        match graph.model.plan_entry(input) {
+            Some(entry) => ensure(entry.live_until.get() >= node.output().0, BadLifetime, &entry.live_until)?,
+            None => reads_constant = true,
+        }
+    }
+    let entry = node.plan();
+    let is_true_view = || {
+        let inputs = node.inputs().filter_map(|input| graph.model.placed(input));
+        entry.is_view == 1 && entry.scratch_len == 0 && !reads_constant && node.op().is_view(inputs, output)
+    };
+    ensure(!node.is_view() || is_true_view(), BadView, entry)
+}
+
+/// Whether the node that writes tensor `writer` reads `dying`, and its operator lets the two overlap as planned.
+fn may_overlap(graph: &Graph<'_>, dying: TensorId, writer: u32) -> bool {
+    let (true, Ok(node)) = (graph.node_output_ids().contains(&writer), graph.parse_node(writer)) else { return false };
+    let placed = graph.model.placed(dying).zip(graph.model.placed(node.output()));
+    placed.zip(node.inputs().position(|input| input == dying)).is_some_and(|((input, output), position)| {
+        node.op().overlap(position == 0, &input.ty, &output.ty).allows(&input, &output)
+    })
+}
