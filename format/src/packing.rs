@@ -49,7 +49,8 @@ impl Packing {
         }
         let padded = |len: u64, block: u8| u32::try_from(len).ok()?.checked_next_multiple_of(block.into());
         let channels = dims.next().and_then(|channels| padded(channels.into(), self.output_block));
-        let (channels, depth) = channels.zip(padded(product(dims), self.reduction_block)).ok_or(ErrorKind::BadPacking)?;
+        let (channels, depth) =
+            channels.zip(padded(product(dims), self.reduction_block)).ok_or(ErrorKind::BadPacking)?;
         Ok(u64::from(channels) * u64::from(depth))
     }
 

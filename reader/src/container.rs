@@ -71,7 +71,8 @@ impl<'a> Container<'a> {
     fn check_lengths(&self) -> Checked<u32> {
         use ErrorKind::{BadHeader, MetadataTooLarge};
         let Header { header_len, alignment, metadata_len, file_len, .. } = self.header;
-        let is_allowed = alignment.get().is_power_of_two() && (MIN_ALIGNMENT..=MAX_ALIGNMENT).contains(&alignment.get());
+        let is_allowed =
+            alignment.get().is_power_of_two() && (MIN_ALIGNMENT..=MAX_ALIGNMENT).contains(&alignment.get());
         ensure(is_allowed, BadHeader, alignment)?;
         ensure(header_len.get() as usize >= size_of::<Header>(), BadHeader, header_len)?;
         ensure((header_len.get().into()..=file_len.get()).contains(&metadata_len.get()), BadHeader, metadata_len)?;

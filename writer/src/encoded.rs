@@ -63,7 +63,11 @@ pub struct Encoded<'a> {
 
 impl<'a> Encoded<'a> {
     /// Every offset is known before the first byte is written, so the output needs no `Seek`.
-    pub(crate) fn new(mut records: Vec<Record<'_>>, blobs: Blobs<'a>, ids: Vec<Option<TensorId>>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        mut records: Vec<Record<'_>>,
+        blobs: Blobs<'a>,
+        ids: Vec<Option<TensorId>>,
+    ) -> Result<Self, Error> {
         let record_len = |payload_len: usize| (size_of::<RecordHead>() + payload_len) as u64;
         let blob_record_len = match blobs.in_order.len() {
             0 => 0,

@@ -172,7 +172,16 @@ impl Op<'_> {
         use Op::*;
         matches!(
             self,
-            Cast(_) | Quantize(_) | Dequantize | Lookup | Unary(_) | Binary(_) | Compare(_) | Select | QAdd(_) | QMul(_)
+            Cast(_)
+                | Quantize(_)
+                | Dequantize
+                | Lookup
+                | Unary(_)
+                | Binary(_)
+                | Compare(_)
+                | Select
+                | QAdd(_)
+                | QMul(_)
         )
     }
 

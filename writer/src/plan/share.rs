@@ -116,7 +116,8 @@ impl Sharing<'_> {
             Op::Reshape(_) if ty.shape.row_len() == input.ty.shape.row_len() => input.region,
             Op::Reshape(_) => Region::dense(ty, offset)?,
             Op::Slice(spans) if self.view_parts => {
-                let skipped: u32 = spans.iter().zip(input.strides()).map(|(span, stride)| span.start.get() * stride).sum();
+                let skipped: u32 =
+                    spans.iter().zip(input.strides()).map(|(span, stride)| span.start.get() * stride).sum();
                 Region::pitched(ty, offset + skipped, pitch)?
             }
             _ if op.overlap(inputs[0] == Some(source), &input.ty, ty) == Overlap::InPlace => {
