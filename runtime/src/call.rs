@@ -1,0 +1,139 @@
+//! What a kernel is given: an operator, its operands, and the arena.
+//!
+//! An output may lie on a dying input, or between the rows of a live one, so kernels get no slice of their own.
+//! They read, compute, then write, each through the call. `None` means an access out of bounds.
+
+use crate::format::op::Op;
+use crate::format::plan::Placed;
+use crate::format::{Element, Packing, TensorType};
+
+/// A tensor that a kernel reads or writes. Its elements are counted in row-major order, whatever its pitch.
+#[derive(Clone, Copy)]
+pub(crate) struct Operand<'m> {
+    pub(crate) ty: TensorType,
+    pub(crate) packing: Packing,
+    /// The data, unless it lies in the arena.
+    pub(crate) constant: Option<&'m [u8]>,
+    offset: usize,
+    element_size: usize,
+    row_len: usize,
+    /// The bytes between the end of a row and the start of the next.
+    gap: usize,
+}
+
+impl<'m> Operand<'m> {
+    pub(crate) fn constant(ty: TensorType, packing: Packing, data: &'m [u8]) -> Self {
+        Self { packing, constant: Some(data), ..Self::dense(ty, 0) }
+    }
+
+    pub(crate) fn dense(ty: TensorType, offset: usize) -> Self {
+        let (element_size, row_len) = (ty.element.size() as usize, ty.shape.row_len() as usize);
+        Self { ty, packing: Packing::PLAIN, constant: None, offset, element_size, row_len, gap: 0 }
+    }
+
+    pub(crate) fn placed(Placed { ty, region }: Placed) -> Self {
+        let dense = Self::dense(ty, region.offset as usize);
+        Self { gap: (region.pitch as usize).saturating_sub(dense.row_len * dense.element_size), ..dense }
+    }
+
+    /// The number of elements.
+    pub(crate) fn len(&self) -> usize {
+        self.ty.shape.elements() as usize
+    }
+
+    #[inline]
+    pub(crate) fn row_len(&self) -> usize {
+        self.row_len
+    }
+
+    /// The size of each axis, if there are `RANK`.
+    pub(crate) fn dims<const RANK: usize>(&self) -> Option<[usize; RANK]> {
+        Some(<[u32; RANK]>::try_from(&*self.ty.shape).ok()?.map(|dim| dim as usize))
+    }
+
+    /// The zero point, or zero if it has none.
+    pub(crate) fn zero_point(&self) -> i32 {
+        self.ty.quantization.map_or(0, |quantization| quantization.zero_point.get())
+    }
+
+    /// Where `count` elements from `first` on lie. They must be in one row.
+    #[inline]
+    fn bytes(&self, first: usize, count: usize) -> core::ops::Range<usize> {
+        let gaps = if self.gap == 0 { 0 } else { first / self.row_len.max(1) * self.gap };
+        let start = self.offset + first * self.element_size + gaps;
+        start..start + count * self.element_size
+    }
+
+    /// The bytes of `count` elements of one row, from `first` on.
+    #[inline]
+    pub(crate) fn read<'a>(&self, arena: &'a [u8], first: usize, count: usize) -> Option<&'a [u8]>
+    where
+        'm: 'a,
+    {
+        self.constant.unwrap_or(arena).get(self.bytes(first, count))
+    }
+}
+
+/// One node, about to run.
+pub(crate) struct Call<'c> {
+    pub(crate) op: Op<'c>,
+    pub(crate) inputs: &'c dyn Fn(usize) -> Option<Operand<'c>>,
+    pub(crate) output: Operand<'c>,
+    pub(crate) arena: &'c mut [u8],
+}
+
+impl<'c> Call<'c> {
+    pub(crate) fn input(&self, index: usize) -> Option<Operand<'c>> {
+        (self.inputs)(index)
+    }
+
+    /// The data of an input that the operator's rules make a constant.
+    pub(crate) fn constant(&self, index: usize) -> Option<&'c [u8]> {
+        self.input(index)?.constant
+    }
+
+    #[inline]
+    pub(crate) fn get<T: Element>(&self, operand: &Operand<'_>, index: usize) -> Option<T> {
+        T::at(operand.read(self.arena, index, 1)?, 0)
+    }
+
+    /// An element of any integer or boolean type.
+    #[inline]
+    pub(crate) fn integer(&self, operand: &Operand<'_>, index: usize) -> Option<i64> {
+        operand.ty.element.integer_at(operand.read(self.arena, index, 1)?, 0)
+    }
+
+    #[inline]
+    pub(crate) fn set<T: Element>(&mut self, index: usize, value: T) -> Option<()> {
+        *T::encoded_mut(self.arena.get_mut(self.output.bytes(index, 1))?).first_mut()? = value.to_le();
+        Some(())
+    }
+
+    /// Writes as many of the low bits as an output element has.
+    #[inline]
+    pub(crate) fn set_bits(&mut self, index: usize, bits: u64) -> Option<()> {
+        match self.output.element_size {
+            1 => self.set(index, bits as u8),
+            2 => self.set(index, bits as u16),
+            4 => self.set(index, bits as u32),
+            _ => self.set(index, bits),
+        }
+    }
+
+    /// Copies `count` elements, which must lie in one row of `source` and in one row of the output.
+    #[inline]
+    pub(crate) fn copy(&mut self, source: &Operand<'_>, from: usize, to: usize, count: usize) -> Option<()> {
+        let (from, to) = (source.bytes(from, count), self.output.bytes(to, count));
+        if from.len() != to.len() || to.end > self.arena.len() {
+            return None;
+        }
+        match source.constant {
+            Some(data) => self.arena.get_mut(to)?.copy_from_slice(data.get(from)?),
+            None => {
+                self.arena.get(from.clone())?;
+                self.arena.copy_within(from, to.start);
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,26 @@
+//! Runs one operator outside any model, which is how a converter folds constants.
+
+use crate::call::{Call, Operand};
+use crate::format::op::{self, Op};
+use crate::format::{Packing, TensorType};
+use crate::{Error, kernels};
+
+/// Computes `op` of `inputs` into `output`, with the reference kernel. All data is little-endian and row-major.
+///
+/// The output's type must be the one that [`Op::output_type`] gives, and each slice must fit its type exactly.
+pub fn evaluate(
+    op: Op<'_>,
+    inputs: &[(TensorType, &[u8])],
+    (output_type, output): (TensorType, &mut [u8]),
+) -> Result<(), Error> {
+    let unsuitable = Error::Kernel(op.code());
+    let operands = inputs.iter().map(|&(ty, _)| op::Operand::constant(ty));
+    let fits = |&(ty, bytes): &(TensorType, &[u8])| ty.bytes() == bytes.len() as u64;
+    let is_legal = op.output_type(operands, output_type.quantization) == Ok(output_type);
+    if !is_legal || !inputs.iter().all(fits) || !fits(&(output_type, output)) {
+        return Err(unsuitable);
+    }
+    let inputs = |index| inputs.get(index).map(|&(ty, data)| Operand::constant(ty, Packing::PLAIN, data));
+    let mut call = Call { op, inputs: &inputs, output: Operand::dense(output_type, 0), arena: output };
+    (kernels::find(kernels::ALL, op.code())?.run)(&mut call).ok_or(unsuitable)
+}

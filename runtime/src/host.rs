@@ -1,0 +1,68 @@
+//! Files and memory from an operating system.
+
+use core::ops::{Deref, DerefMut};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::vec::Vec;
+
+use memmap2::{Mmap, MmapMut};
+
+use crate::format::limits::MAX_ARENA_BYTES;
+
+/// A file's bytes at a page boundary, which suits every model. It dereferences to a slice.
+///
+/// Update a file that is in use by renaming a new one over it, as `cbm` does. As with a shared library, writing into
+/// it changes what a running program sees, and cutting it short kills that program.
+pub struct MappedFile(Mmap);
+
+impl MappedFile {
+    /// Maps the file. A pipe cannot be mapped, so up to 2 GiB of one is read instead.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        let file = File::open(path)?;
+        if file.metadata()?.is_file() {
+            // SAFETY: nothing in this process writes to the file; the type's documentation asks the same of others.
+            #[allow(unsafe_code)]
+            return unsafe { Mmap::map(&file) }.map(Self);
+        }
+        let mut bytes = Vec::new();
+        if file.take(MAX_ARENA_BYTES.into()).read_to_end(&mut bytes)? == MAX_ARENA_BYTES as usize {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, "a stream must be under 2 GiB; save it to a file"));
+        }
+        let mut copy = MmapMut::map_anon(bytes.len())?;
+        copy.copy_from_slice(&bytes);
+        copy.make_read_only().map(Self)
+    }
+}
+
+impl Deref for MappedFile {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// An aligned arena whose size is chosen at run time. It dereferences to a slice.
+pub struct HeapArena(MmapMut);
+
+impl HeapArena {
+    /// An arena of `len` zeros. Its pages cost nothing until they are written.
+    pub fn new(len: usize) -> io::Result<Self> {
+        MmapMut::map_anon(len).map(Self)
+    }
+}
+
+impl Deref for HeapArena {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for HeapArena {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}

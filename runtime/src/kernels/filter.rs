@@ -1,0 +1,210 @@
+//! Convolutions, and fully-connected layers, which are convolutions with one tap.
+
+use zerocopy::IntoBytes;
+
+use super::activation::activate;
+use super::walk::Sweep;
+use crate::call::{Call, Operand};
+use crate::fixed::requantize;
+use crate::format::op::{Activation, Clamp, Op, Rescale, Window};
+use crate::format::{Element, ElementType, Packing, f16};
+
+/// How many weights are unpacked at a time. A multiple of `LANES`, so that the packing cannot change a sum.
+const CHUNK: usize = 32;
+
+/// How many `f32` sums run side by side, which lets a compiler use vector instructions.
+const LANES: usize = 8;
+
+pub(super) fn float(call: &mut Call<'_>) -> Option<()> {
+    let (activation, groups) = match call.op {
+        Op::Conv(conv) => (conv.activation, conv.groups.get()),
+        Op::Dense(dense) => (dense.activation, 1),
+        _ => return None,
+    };
+    filter(call, groups as usize, &Float { bias: call.constant(2)?, activation })
+}
+
+pub(super) fn quantized(call: &mut Call<'_>) -> Option<()> {
+    let (weight_zero_point, clamp, shifts, groups) = match call.op {
+        Op::QConv(conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts, conv.groups.get()),
+        Op::QDense(dense, shifts) => (dense.weight_zero_point, dense.clamp, shifts, 1),
+        _ => return None,
+    };
+    let arithmetic = Quantized {
+        padding: [call.input(0)?.zero_point() as u8; CHUNK],
+        weight_zero_point,
+        bias: call.constant(2)?,
+        multipliers: call.constant(3)?,
+        shifts,
+        zero_point: call.output.zero_point(),
+        clamp,
+    };
+    filter(call, groups as usize, &arithmetic)
+}
+
+fn filter<A: Arithmetic>(call: &mut Call<'_>, groups: usize, arithmetic: &A) -> Option<()> {
+    let (x, weights) = (call.input(0)?, call.input(1)?);
+    let sweep = match (call.op.window(), weights.dims()) {
+        (Some(window), Some([_, height, width, _])) => Sweep::new(*window, &x, &call.output, [height, width])?,
+        _ => {
+            let rows = x.len().checked_div(x.row_len())?;
+            Sweep { window: Window::default(), input: [1, 1, rows], output: [1, rows], taps: [1, 1] }
+        }
+    };
+    let (channels, group_inputs) = (call.output.row_len(), weights.row_len());
+    let (group_outputs, depth) = (channels.checked_div(groups)?, weights.len().checked_div(channels)?);
+    let weights = Weights::new::<A>(&weights, depth)?;
+    sweep.pixels(|pixel, place| {
+        (0..channels).try_for_each(|channel| {
+            let (mut sum, first_input) = (A::Sum::default(), channel.checked_div(group_outputs)? * group_inputs);
+            sweep.window(place, |tap, source| {
+                let inputs = match source {
+                    Some(source) => Some(x.read(call.arena, source * x.row_len() + first_input, group_inputs)?),
+                    None => None,
+                };
+                weights.accumulate(arithmetic, &mut sum, inputs, channel, tap * group_inputs, group_inputs)
+            })?;
+            call.set(pixel * channels + channel, arithmetic.finish(sum, channel)?)
+        })
+    })
+}
+
+struct Weights<'w> {
+    data: &'w [u8],
+    element: ElementType,
+    packing: Packing,
+    /// The number of weights of each channel.
+    depth: usize,
+    is_ready_to_use: bool,
+}
+
+impl<'w> Weights<'w> {
+    fn new<A: Arithmetic>(weights: &Operand<'w>, depth: usize) -> Option<Self> {
+        let (element, packing) = (weights.ty.element, weights.packing);
+        let is_ready_to_use = element == A::Element::TYPE && packing == Packing::PLAIN;
+        Some(Self { data: weights.constant?, element, packing, depth, is_ready_to_use })
+    }
+
+    /// Adds the products of `inputs`, or of padding, with `count` weights of `channel` from `first` on.
+    #[inline]
+    fn accumulate<A: Arithmetic>(
+        &self,
+        arithmetic: &A,
+        sum: &mut A::Sum,
+        inputs: Option<&[u8]>,
+        channel: usize,
+        first: usize,
+        count: usize,
+    ) -> Option<()> {
+        let size = size_of::<A::Element>();
+        if let (Some(inputs), true) = (inputs, self.is_ready_to_use) {
+            let start = (channel * self.depth + first) * size;
+            arithmetic.accumulate(sum, inputs, self.data.get(start..start + inputs.len())?);
+            return Some(());
+        }
+        for start in (0..count).step_by(CHUNK) {
+            let len = CHUNK.min(count - start);
+            let inputs = match inputs {
+                Some(inputs) => inputs.get(start * size..)?,
+                None => arithmetic.padding(),
+            };
+            let Some(inputs) = inputs.get(..len * size) else { break };
+            let mut unpacked = [zerocopy::FromZeros::new_zeroed(); CHUNK];
+            for (slot, index) in unpacked.iter_mut().zip(first + start..).take(len) {
+                *slot = A::weight(self.element, self.data, self.packing.position(channel, index, self.depth))?.to_le();
+            }
+            arithmetic.accumulate(sum, inputs, unpacked.get(..len)?.as_bytes());
+        }
+        Some(())
+    }
+}
+
+/// What differs between floating-point and quantised filters.
+trait Arithmetic {
+    type Element: Element;
+    type Sum: Default;
+
+    /// A chunk of the inputs that padding stands for; empty if padding adds nothing.
+    fn padding(&self) -> &[u8];
+    fn weight(element: ElementType, data: &[u8], position: usize) -> Option<Self::Element>;
+    fn accumulate(&self, sum: &mut Self::Sum, inputs: &[u8], weights: &[u8]);
+    fn finish(&self, sum: Self::Sum, channel: usize) -> Option<Self::Element>;
+}
+
+struct Float<'c> {
+    bias: &'c [u8],
+    activation: Activation,
+}
+
+impl Arithmetic for Float<'_> {
+    type Element = f32;
+    type Sum = [f32; LANES];
+
+    fn padding(&self) -> &[u8] {
+        &[]
+    }
+
+    fn weight(element: ElementType, data: &[u8], position: usize) -> Option<f32> {
+        if element == ElementType::F16 { f16::at(data, position).map(f16::to_f32) } else { f32::at(data, position) }
+    }
+
+    #[inline]
+    fn accumulate(&self, sum: &mut [f32; LANES], inputs: &[u8], weights: &[u8]) {
+        let add = |lanes: &mut [f32; LANES], inputs: &[[u8; 4]], weights: &[[u8; 4]]| {
+            for (lane, (x, weight)) in lanes.iter_mut().zip(inputs.iter().zip(weights)) {
+                *lane += f32::from_le_bytes(*x) * f32::from_le_bytes(*weight);
+            }
+        };
+        let (inputs, last_inputs) = f32::encoded(inputs).as_chunks::<LANES>();
+        let (weights, last_weights) = f32::encoded(weights).as_chunks::<LANES>();
+        if !inputs.is_empty() {
+            let mut lanes = *sum;
+            inputs.iter().zip(weights).for_each(|(inputs, weights)| add(&mut lanes, inputs, weights));
+            *sum = lanes;
+        }
+        add(sum, last_inputs, last_weights);
+    }
+
+    #[inline]
+    fn finish(&self, sum: [f32; LANES], channel: usize) -> Option<f32> {
+        Some(activate(&self.activation, sum.iter().sum::<f32>() + f32::at(self.bias, channel)?))
+    }
+}
+
+/// The bias has the input's zero point folded in, so inputs are used as stored, and padding is that zero point.
+struct Quantized<'c> {
+    padding: [u8; CHUNK],
+    weight_zero_point: i8,
+    bias: &'c [u8],
+    multipliers: &'c [u8],
+    shifts: &'c [i8],
+    zero_point: i32,
+    clamp: Clamp,
+}
+
+impl Arithmetic for Quantized<'_> {
+    type Element = i8;
+    type Sum = i32;
+
+    fn padding(&self) -> &[u8] {
+        &self.padding
+    }
+
+    fn weight(element: ElementType, data: &[u8], position: usize) -> Option<i8> {
+        element.integer_at(data, position).map(|weight| weight as i8)
+    }
+
+    #[inline]
+    fn accumulate(&self, sum: &mut i32, inputs: &[u8], weights: &[u8]) {
+        *sum = i8::decode(inputs).zip(i8::decode(weights)).fold(*sum, |sum, (x, weight)| {
+            sum.wrapping_add(i32::from(x) * i32::from(i16::from(weight) - i16::from(self.weight_zero_point)))
+        });
+    }
+
+    #[inline]
+    fn finish(&self, sum: i32, channel: usize) -> Option<i8> {
+        let entry = if self.shifts.len() == 1 { 0 } else { channel };
+        let rescale = Rescale::new(i32::at(self.multipliers, entry)?, *self.shifts.get(entry)?);
+        Some(requantize(sum.wrapping_add(i32::at(self.bias, channel)?), rescale, self.zero_point, self.clamp))
+    }
+}

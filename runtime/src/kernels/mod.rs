@@ -1,0 +1,90 @@
+//! One kernel for each operator. Those here are plain and portable: they are the spec, made executable.
+
+mod activation;
+mod convert;
+mod elementwise;
+mod filter;
+mod matmul;
+mod movement;
+mod pool;
+mod reduce;
+mod resample;
+mod softmax;
+mod walk;
+
+use crate::Error;
+use crate::call::Call;
+use crate::format::op::OpCode;
+
+/// The code that runs one operator.
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    operator: OpCode,
+    pub(crate) run: fn(&mut Call<'_>) -> Option<()>,
+}
+
+impl Kernel {
+    /// The operator that it runs.
+    pub const fn operator(&self) -> OpCode {
+        self.operator
+    }
+}
+
+impl core::fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.operator.fmt(f)
+    }
+}
+
+pub(crate) fn find(kernels: &[Kernel], operator: OpCode) -> Result<&Kernel, Error> {
+    kernels.iter().find(|kernel| kernel.operator == operator).ok_or(Error::MissingKernel(operator))
+}
+
+macro_rules! kernels {
+    ($($operator:ident = $run:path,)*) => {
+        $(
+            #[doc = concat!("Runs [`OpCode::", stringify!($operator), "`].")]
+            pub const $operator: Kernel = Kernel { operator: OpCode::$operator, run: $run };
+        )*
+
+        /// A kernel for every operator.
+        pub const ALL: &[Kernel] = &[$($operator),*];
+    };
+}
+
+kernels! {
+    RESHAPE = movement::reshape,
+    TRANSPOSE = movement::transpose,
+    SLICE = movement::slice,
+    CONCAT = movement::concat,
+    PAD = movement::pad,
+    GATHER = movement::gather,
+    CAST = convert::cast,
+    QUANTIZE = convert::quantize,
+    DEQUANTIZE = convert::dequantize,
+    LOOKUP = convert::lookup,
+    UNARY = elementwise::unary,
+    BINARY = elementwise::binary,
+    COMPARE = elementwise::compare,
+    SELECT = elementwise::select,
+    REDUCE = reduce::reduce,
+    ARG_MAX = reduce::arg_max,
+    CONV = filter::float,
+    DENSE = filter::float,
+    MAT_MUL = matmul::mat_mul,
+    MAX_POOL = pool::max,
+    AVERAGE_POOL = pool::average,
+    SOFTMAX = softmax::float,
+    INTERPOLATE = resample::interpolate,
+    Q_CONV = filter::quantized,
+    Q_DENSE = filter::quantized,
+    Q_MAX_POOL = pool::quantized_max,
+    Q_AVERAGE_POOL = pool::quantized_average,
+    Q_SOFTMAX = softmax::quantized,
+    Q_ADD = elementwise::quantized_add,
+    Q_MUL = elementwise::quantized_mul,
+    Q_SUM = reduce::quantized_sum,
+    Q_BILINEAR = resample::quantized_bilinear,
+}
+
+const _: () = assert!(ALL.len() == OpCode::KNOWN.len());

@@ -1,0 +1,192 @@
+//! A graph with its arena: set the inputs, run, read the outputs.
+
+use cbm_reader::{Graph, Node, Tensor, TensorId};
+use zerocopy::FromBytes;
+
+use crate::call::{Call, Operand};
+use crate::format::limits::ARENA_ALIGNMENT;
+use crate::format::{Element, ElementType};
+use crate::{Error, Kernel, Value, kernels};
+
+/// A graph that is ready to run. Making one plans nothing and copies nothing.
+///
+/// Inputs and outputs lie in the arena, and share it with all else. So inputs must be set again for each run, and
+/// setting one ends the life of the outputs. The session keeps track: a mistake is an error, never a wrong answer.
+pub struct Session<'a> {
+    graph: Graph<'a>,
+    arena: &'a mut [u8],
+    kernels: &'a [Kernel],
+    /// One bit for each input that has been written since the last run began.
+    inputs_set: u64,
+    /// How many nodes have run, once a run has begun.
+    progress: Option<usize>,
+}
+
+impl<'a> Session<'a> {
+    /// Checks the arena, and all the model's weights against their checksums.
+    pub fn new(graph: Graph<'a>, arena: &'a mut [u8]) -> Result<Self, Error> {
+        Self::with_kernels(graph, arena, kernels::ALL)
+    }
+
+    /// Like [`new`](Self::new), with only these kernels, so that the linker drops the others.
+    pub fn with_kernels(graph: Graph<'a>, arena: &'a mut [u8], kernels: &'a [Kernel]) -> Result<Self, Error> {
+        let session = Self::skipping_weight_checksums(graph, arena, kernels)?;
+        graph.model().verify_data()?;
+        Ok(session)
+    }
+
+    /// Like [`with_kernels`](Self::with_kernels), for weights that have been checked some other way.
+    /// Damaged weights then give wrong answers, though never a stray access.
+    pub fn skipping_weight_checksums(
+        graph: Graph<'a>,
+        arena: &'a mut [u8],
+        kernels: &'a [Kernel],
+    ) -> Result<Self, Error> {
+        let (needed, given) = (graph.arena_len(), arena.len());
+        let arena = arena.get_mut(..needed).ok_or(Error::ArenaTooSmall { needed, given })?;
+        if !arena.as_ptr().addr().is_multiple_of(ARENA_ALIGNMENT as usize) {
+            return Err(Error::ArenaMisaligned);
+        }
+        for node in graph.nodes().filter(|node| !node.is_view()) {
+            kernels::find(kernels, node.op().code())?;
+        }
+        Ok(Self { graph, arena, kernels, inputs_set: 0, progress: None })
+    }
+
+    /// The graph.
+    pub fn graph(&self) -> Graph<'a> {
+        self.graph
+    }
+
+    /// Copies `elements` into an input.
+    pub fn set_input<T: Element>(&mut self, index: usize, elements: &[T]) -> Result<(), Error> {
+        let input = self.graph.input(index).ok_or(Error::NoSuchIndex(index))?;
+        check_element::<T>(input.element())?;
+        let (needed, given) = (input.shape().elements() as usize, elements.len());
+        if needed != given {
+            return Err(Error::WrongLength { needed, given });
+        }
+        let slots = T::encoded_mut(self.input_bytes_mut(index)?);
+        slots.iter_mut().zip(elements).for_each(|(slot, element)| *slot = element.to_le());
+        Ok(())
+    }
+
+    /// An input's place in the arena, for the caller to fill **completely**. It counts as set from now on.
+    pub fn input_mut<T: Element>(&mut self, index: usize) -> Result<&mut [T], Error> {
+        check_view::<T>(self.graph.input(index), index)?;
+        <[T]>::mut_from_bytes(self.input_bytes_mut(index)?).map_err(|_| Error::ArenaMisaligned)
+    }
+
+    /// Like [`input_mut`](Self::input_mut), as little-endian bytes, aligned to 16. It abandons a run under way.
+    pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
+        let bytes = self.place_of(self.graph.input(index)).and_then(|range| self.arena.get_mut(range));
+        let bytes = bytes.ok_or(Error::NoSuchIndex(index))?;
+        self.inputs_set |= 1 << index;
+        self.progress = None;
+        Ok(bytes)
+    }
+
+    /// Runs all the nodes that have not yet run.
+    pub fn run(&mut self) -> Result<(), Error> {
+        if self.is_finished() {
+            // Running again needs new inputs, which the first step will ask for.
+            self.check_inputs()?;
+        }
+        while self.step()?.is_some() {}
+        Ok(())
+    }
+
+    /// Runs the next node and gives it, or gives `None` once the run has finished.
+    pub fn step(&mut self) -> Result<Option<Node<'a>>, Error> {
+        let done = match self.progress {
+            Some(done) => done,
+            None => {
+                self.check_inputs()?;
+                self.inputs_set = 0;
+                *self.progress.insert(0)
+            }
+        };
+        let Some(node) = self.graph.node(done) else { return Ok(None) };
+        if !node.is_view() {
+            let kernel = kernels::find(self.kernels, node.op().code())?;
+            self.call(kernel, &node).ok_or(Error::Kernel(node.op().code()))?;
+        }
+        self.progress = Some(done + 1);
+        Ok(Some(node))
+    }
+
+    /// An output of the finished run.
+    pub fn output<T: Element>(&self, index: usize) -> Result<&[T], Error> {
+        check_view::<T>(self.graph.output(index), index)?;
+        <[T]>::ref_from_bytes(self.output_bytes(index)?).map_err(|_| Error::ArenaMisaligned)
+    }
+
+    /// Like [`output`](Self::output), as little-endian bytes.
+    pub fn output_bytes(&self, index: usize) -> Result<&[u8], Error> {
+        let bytes = self.place_of(self.graph.output(index)).and_then(|range| self.arena.get(range));
+        let bytes = bytes.ok_or(Error::NoSuchIndex(index))?;
+        if self.is_finished() { Ok(bytes) } else { Err(Error::NotFinished) }
+    }
+
+    /// An activation, if the arena holds it now: an input that is set, the last node's output, or one still needed.
+    pub fn value(&self, tensor: TensorId) -> Option<Value<'_>> {
+        let (model, first) = (self.graph.model(), self.graph.activations().next()?.id().0);
+        let position = tensor.0.checked_sub(first)? as usize;
+        let is_held = match self.progress {
+            None => position < self.graph.input_count() && self.inputs_set >> position & 1 == 1,
+            Some(done) => {
+                let written = self.graph.input_count() + done;
+                let needed_until = model.plan_entry(tensor)?.live_until.get().checked_sub(first)? as usize;
+                position < written && (position + 1 == written || needed_until >= written)
+            }
+        };
+        is_held.then_some(Value::new(model.placed(tensor)?, self.arena))
+    }
+
+    fn call(&mut self, kernel: &Kernel, node: &Node<'a>) -> Option<()> {
+        let model = self.graph.model();
+        let inputs = |index| {
+            let tensor = node.input(index)?;
+            match tensor.blob() {
+                Some(blob) => Some(Operand::constant(tensor.ty(), tensor.packing(), blob.bytes_skipping_checksum())),
+                None => model.placed(tensor.id()).map(Operand::placed),
+            }
+        };
+        let output = Operand::placed(model.placed(node.output())?);
+        (kernel.run)(&mut Call { op: *node.op(), inputs: &inputs, output, arena: self.arena })
+    }
+
+    fn is_finished(&self) -> bool {
+        self.progress == Some(self.graph.node_count())
+    }
+
+    fn check_inputs(&self) -> Result<(), Error> {
+        match self.inputs_set.trailing_ones() as usize {
+            first_unset if first_unset < self.graph.input_count() => Err(Error::InputNotSet(first_unset)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Inputs and outputs have no gaps, so each is one range.
+    fn place_of(&self, tensor: Option<Tensor<'_>>) -> Option<core::ops::Range<usize>> {
+        let region = self.graph.model().plan_entry(tensor?.id())?.region();
+        Some(region.offset as usize..region.end() as usize)
+    }
+}
+
+impl core::fmt::Debug for Session<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Session").field("graph", &self.graph).field("progress", &self.progress).finish()
+    }
+}
+
+fn check_element<T: Element>(element: ElementType) -> Result<(), Error> {
+    // Rust's `bool` has invalid values, so booleans are handled as bytes.
+    let suits = element == T::TYPE || (element, T::TYPE) == (ElementType::BOOL, ElementType::U8);
+    if suits { Ok(()) } else { Err(Error::WrongElementType(element)) }
+}
+
+fn check_view<T: Element>(tensor: Option<Tensor<'_>>, index: usize) -> Result<(), Error> {
+    check_element::<T>(tensor.ok_or(Error::NoSuchIndex(index))?.element())?;
+    if cfg!(target_endian = "big") && size_of::<T>() > 1 { Err(Error::BigEndianHost) } else { Ok(()) }
+}
