@@ -36,6 +36,8 @@ struct Family {
     must_be_dense: bool,
     /// It holds a graph input, which must stay aligned, or it already lies in a concatenation.
     is_pinned: bool,
+    /// Its rows lie between another tensor's. Even a single row must then keep its pitch, which proves them apart.
+    is_interleaved: bool,
     first_overwrite: usize,
     last_overwrite: usize,
 }
@@ -83,6 +85,7 @@ impl Sharing<'_> {
             live_until: position,
             must_be_dense: false,
             is_pinned: step.op.is_none(),
+            is_interleaved: false,
             first_overwrite: usize::MAX,
             last_overwrite: 0,
         });
@@ -144,6 +147,7 @@ impl Sharing<'_> {
         };
         let (whole, outer, axis) = (self.placed(position), self.families[position], usize::from(along.axis));
         let (mut offset, mut roots, mut parts) = (whole.region.offset, BTreeSet::new(), Vec::new());
+        let is_interleaved = |part: &Placed| outer.is_interleaved || !part.is_dense();
         for input in inputs {
             let (ty, Member { root, is_whole, .. }) = (self.steps[(*input)?].ty, self.members[(*input)?]);
             let part = Placed { ty, region: Region::pitched(&ty, offset, whole.region.pitch)? };
@@ -151,7 +155,7 @@ impl Sharing<'_> {
             let can_move = is_whole && !family.is_pinned && roots.insert(root);
             // Neither may be overwritten while the other is needed.
             let is_undisturbed = family.last_overwrite < position && family.live_until < outer.first_overwrite;
-            if !can_move || !is_undisturbed || (family.must_be_dense && !part.is_dense()) {
+            if !can_move || !is_undisturbed || (family.must_be_dense && is_interleaved(&part)) {
                 return None;
             }
             let root_ty = &self.steps[root].ty;
@@ -163,10 +167,11 @@ impl Sharing<'_> {
             return None;
         }
         self.homes[position].is_view = true;
-        for (_, root, region) in parts {
+        for (part, root, region) in parts {
             self.homes[root] = Home { owner: self.homes[position].owner, region, is_view: false };
             let family = &mut self.families[root];
-            (family.is_pinned, family.first_overwrite) = (true, family.first_overwrite.min(outer.first_overwrite));
+            (family.is_pinned, family.is_interleaved) = (true, is_interleaved(&part));
+            family.first_overwrite = family.first_overwrite.min(outer.first_overwrite);
         }
         Some(())
     }
