@@ -1,6 +1,16 @@
 //! What the cross-crate tests and the fuzz targets share.
+//!
+//! Everything random is driven by [`arbitrary::Unstructured`] bytes, so seeded proptest and cargo-fuzz exercise the
+//! same [`properties`].
 
+mod generate;
+pub mod mutate;
+pub mod oracle;
+pub mod plans;
+pub mod properties;
 mod raw;
+pub mod recipe;
 pub mod vectors;
 
+pub use generate::generate;
 pub use raw::RawFile;
