@@ -1,6 +1,7 @@
 //! Why a source cannot be converted.
 
 use std::fmt;
+use std::path::Path;
 
 /// Why a source cannot be converted. Messages hold names from the source as they are: escape them for a terminal.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +16,18 @@ pub enum Error {
     /// The result breaks a rule or a limit of the format.
     #[error(transparent)]
     Write(#[from] cbm_writer::Error),
+}
+
+impl Error {
+    /// This error, said of one part of the source.
+    pub(crate) fn within(self, part: impl fmt::Display) -> Self {
+        Self::Invalid(format!("{part}: {self}"))
+    }
+
+    /// This error, said of a file other than the source.
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        self.within(path.display())
+    }
 }
 
 /// One node that cannot be converted.
