@@ -13,9 +13,9 @@ pub(super) fn cast(call: &mut Call<'_>) -> Option<()> {
         let bits = match to {
             ElementType::F64 => number.to_bits(),
             ElementType::F32 => (number as f32).to_bits().into(),
-            // These versions do not depend on the CPU's instructions.
-            ElementType::F16 => f16::from_f64_const(number).to_bits().into(),
-            ElementType::BF16 => bf16::from_f64_const(number).to_bits().into(),
+            // By way of `f32`: `half` drops an `f64`'s low bits before it rounds, and so sees ties that are not there.
+            ElementType::F16 => f16::from_f32_const(number as f32).to_bits().into(),
+            ElementType::BF16 => bf16::from_f32_const(number as f32).to_bits().into(),
             ElementType::BOOL => (number != 0.0).into(),
             ElementType::U64 if from.is_float() => number as u64,
             _ if from.is_float() => number as i64 as u64,
