@@ -12,6 +12,8 @@ mod resample;
 mod softmax;
 mod walk;
 
+use cbm_reader::{Graph, Model};
+
 use crate::Error;
 use crate::call::Call;
 use crate::format::op::OpCode;
@@ -40,6 +42,12 @@ pub(crate) fn find(kernels: &[Kernel], operator: OpCode) -> Result<&Kernel, Erro
     kernels.iter().find(|kernel| kernel.operator == operator).ok_or(Error::MissingKernel(operator))
 }
 
+/// The names of the constants in this module that a firmware must list to run every graph of `model`.
+pub fn needed_by<'m>(model: &'m Model<'m>) -> impl Iterator<Item = &'static str> + 'm {
+    let runs = move |operator| model.graphs().flat_map(Graph::nodes).any(|n| !n.is_view() && n.op().code() == operator);
+    ALL.iter().zip(NAMES).filter(move |(kernel, _)| runs(kernel.operator)).map(|(_, name)| *name)
+}
+
 macro_rules! kernels {
     ($($operator:ident = $run:path,)*) => {
         $(
@@ -49,6 +57,9 @@ macro_rules! kernels {
 
         /// A kernel for every operator.
         pub const ALL: &[Kernel] = &[$($operator),*];
+
+        /// What this module calls each of [`ALL`].
+        const NAMES: &[&str] = &[$(stringify!($operator)),*];
     };
 }
 

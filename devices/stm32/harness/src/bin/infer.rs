@@ -1,0 +1,69 @@
+//! Loads the job's model, runs it once, and reports its outputs.
+//!
+//! The first two spans between time stamps are the load and the weights' checksums. The last is the inference.
+
+#![no_std]
+#![no_main]
+
+use core::hint::black_box;
+
+use cbm_runtime::{Arena, Error, Model, Session};
+use cbm_stm32_harness::{exit, fail, paint_stack, report, stack_bytes, stamp};
+
+mod job {
+    include!(concat!(env!("CBM_JOB"), "/job.rs"));
+}
+
+#[cortex_m_rt::entry]
+fn main() -> ! {
+    static mut ARENA: Arena<{ job::ARENA_BYTES }> = Arena::new();
+
+    paint_stack();
+    // The model must stay data: the compiler is not to validate it at build time.
+    infer(black_box(job::MODEL), ARENA);
+    report("stack", &stack_bytes().to_le_bytes());
+    exit(true)
+}
+
+#[inline(never)]
+fn infer(file: &[u8], arena: &mut [u8]) {
+    stamp();
+    let Ok(model) = &Model::open(file) else { fail("opening the model") };
+    let Some(graph) = model.only_graph() else { fail("finding the graph") };
+    let Ok(session) = &mut Session::skipping_weight_checksums(graph, arena, job::KERNELS) else {
+        fail("making the session")
+    };
+    stamp();
+    model.verify_data().unwrap_or_else(|_| fail("checking the weights"));
+    stamp();
+
+    if job::INPUTS.is_none() {
+        match session.self_test() {
+            Ok(()) => report("self_test", &[]),
+            Err(Error::SelfTestFailed(tensor)) => report("self_test", &tensor.0.to_le_bytes()),
+            Err(Error::NoSelfTest) => {}
+            Err(_) => fail("the self-test"),
+        }
+    }
+
+    set_inputs(session);
+    stamp();
+    let outcome = session.run();
+    stamp();
+    outcome.unwrap_or_else(|_| fail("running the model"));
+    for index in 0..graph.output_count() {
+        report("output", session.output_bytes(index).unwrap_or_else(|_| fail("reading an output")));
+    }
+}
+
+fn set_inputs(session: &mut Session<'_>) {
+    let outcome = match job::INPUTS {
+        None => session.generate_inputs(session.graph().model().self_test().map_or(0, |test| test.seed())),
+        Some(inputs) => inputs.iter().enumerate().try_for_each(|(index, input)| {
+            let slots = session.input_bytes_mut(index)?;
+            slots.iter_mut().zip(black_box(*input)).for_each(|(slot, byte)| *slot = *byte);
+            Ok(())
+        }),
+    };
+    outcome.unwrap_or_else(|_| fail("setting the inputs"));
+}
