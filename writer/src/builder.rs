@@ -28,7 +28,14 @@ pub(crate) enum TensorKind<'a> {
     Activation(TensorType),
 }
 
-impl Tensor<'_> {
+impl<'a> Tensor<'a> {
+    pub(crate) fn constant(&self) -> Option<&Constant<'a>> {
+        match &self.kind {
+            TensorKind::Constant(constant) => Some(constant),
+            TensorKind::Activation(_) => None,
+        }
+    }
+
     pub(crate) fn operand(&self) -> Operand {
         match &self.kind {
             TensorKind::Constant(constant) => Operand { ty: constant.ty, packing: Some(constant.packing) },

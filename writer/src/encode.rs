@@ -9,8 +9,9 @@ use cbm_format::{RecordFlags, RecordKind};
 use cbm_reader::TensorId;
 use zerocopy::IntoBytes;
 
-use crate::builder::{Annotations, TensorKind};
-use crate::encoded::{Blobs, Record};
+use crate::blobs::Blobs;
+use crate::builder::Annotations;
+use crate::encoded::Record;
 use crate::table::{Table, word};
 use crate::{Builder, Encoded, Error, Handle};
 
@@ -35,8 +36,9 @@ impl Builder<'_> {
 
     fn encode_with(&self, signature: Option<&Signature>) -> Result<Encoded<'_>, Error> {
         let numbers = Numbers::of(self);
-        let mut blobs = Blobs::new(self.alignment);
-        let tensors = self.tensor_table(&numbers, &mut blobs);
+        let data = self.tensors.iter().filter_map(|tensor| Some(&*tensor.constant()?.data));
+        let (blobs, blob_numbers) = Blobs::of(&data.collect::<Vec<_>>(), self.alignment);
+        let tensors = self.tensor_table(&numbers, &blob_numbers);
         let (graphs, nodes, plan) = self.graph_tables(&numbers)?;
         let self_test = match numbers.keyed(&self.checks)? {
             checks if checks.is_empty() => checks,
@@ -64,18 +66,17 @@ impl Builder<'_> {
         Encoded::new(records, blobs, numbers.by_handle)
     }
 
-    fn tensor_table<'s>(&'s self, numbers: &Numbers, blobs: &mut Blobs<'s>) -> Table {
+    /// `blob_numbers` has an entry for each constant.
+    fn tensor_table(&self, numbers: &Numbers, blob_numbers: &[u32]) -> Table {
         let mut table = Table::default();
-        for tensor in numbers.in_order.iter().map(|handle| &self.tensors[handle.0]) {
+        for (id, tensor) in numbers.in_order.iter().map(|handle| &self.tensors[handle.0]).enumerate() {
             let operand = tensor.operand();
-            let (blob, per_channel) = match &tensor.kind {
-                TensorKind::Constant(constant) => (blobs.add(&constant.data), constant.per_channel.as_ref()),
-                TensorKind::Activation(_) => (TensorHead::NO_BLOB, None),
-            };
-            let (channel_axis, quantization) = match per_channel {
-                Some((axis, channels)) => (*axis, &channels[..]),
-                None => (0, operand.ty.quantization.as_slice()),
-            };
+            let blob = blob_numbers.get(id).copied().unwrap_or(TensorHead::NO_BLOB);
+            let (channel_axis, quantization) =
+                match tensor.constant().and_then(|constant| constant.per_channel.as_ref()) {
+                    Some((axis, channels)) => (*axis, &channels[..]),
+                    None => (0, operand.ty.quantization.as_slice()),
+                };
             let (element, shape, packing) = (operand.ty.element, operand.ty.shape, operand.packing.unwrap_or_default());
             let head = TensorHead { element, rank: shape.rank() as u8, channel_axis, blob: blob.into(), packing };
             let dims: [U32; MAX_RANK] = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0).into());
@@ -137,7 +138,7 @@ struct Numbers {
 
 impl Numbers {
     fn of(builder: &Builder<'_>) -> Self {
-        let is_constant = |handle: &Handle| matches!(builder.tensors[handle.0].kind, TensorKind::Constant(_));
+        let is_constant = |handle: &Handle| builder.tensors[handle.0].constant().is_some();
         let mut in_order: Vec<Handle> = (0..builder.tensors.len()).map(Handle).filter(is_constant).collect();
         let constant_count = in_order.len();
         in_order.extend(builder.graphs.values().flat_map(|graph| graph.activations()));

@@ -1,55 +1,24 @@
 //! A file that is laid out and validated, but not yet written.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::io::{self, IoSlice, Write};
 use std::mem::offset_of;
 use std::path::Path;
 
 use aligned_vec::{AVec, RuntimeAlign};
-use cbm_format::limits::{MAX_ALIGNMENT, MAX_METADATA_BYTES};
+use cbm_format::limits::MAX_METADATA_BYTES;
 use cbm_format::wire::{BlobEntry, Header, RecordHead, Signature};
 use cbm_format::{Checksum, ErrorKind, MAGIC, RecordFlags, RecordKind, VERSION};
 use cbm_reader::TensorId;
 use zerocopy::IntoBytes;
 
+use crate::blobs::Blobs;
 use crate::{Error, Handle, save_with};
 
 /// Bytes at an address that [`cbm_reader::Model::open`] accepts. They dereference to a slice.
 pub type AlignedBytes = AVec<u8, RuntimeAlign>;
 
 pub(crate) type Record<'a> = (RecordKind, RecordFlags, Cow<'a, [u8]>);
-
-/// The distinct blobs, in order of first use.
-pub(crate) struct Blobs<'a> {
-    alignment: u32,
-    in_order: Vec<(&'a [u8], u32)>,
-    // The checksum comes first in the key, so that data is compared only when it is almost surely equal.
-    numbers: BTreeMap<(u32, &'a [u8]), u32>,
-}
-
-impl<'a> Blobs<'a> {
-    pub(crate) fn new(alignment: u32) -> Self {
-        Self { alignment, in_order: Vec::new(), numbers: BTreeMap::new() }
-    }
-
-    /// The number of the blob that holds `data`.
-    pub(crate) fn add(&mut self, data: &'a [u8]) -> u32 {
-        let mut checksum = Checksum::default();
-        checksum.update(data);
-        checksum.update(self.padding(data.len()));
-        let checksum = checksum.finish();
-        *self.numbers.entry((checksum, data)).or_insert_with(|| {
-            self.in_order.push((data, checksum));
-            self.in_order.len() as u32 - 1
-        })
-    }
-
-    fn padding(&self, len: usize) -> &'static [u8] {
-        static ZEROS: [u8; MAX_ALIGNMENT as usize] = [0; MAX_ALIGNMENT as usize];
-        &ZEROS[..len.next_multiple_of(self.alignment as usize) - len]
-    }
-}
 
 /// A valid file, ready to write. It holds the metadata and borrows the data.
 pub struct Encoded<'a> {
@@ -63,11 +32,7 @@ pub struct Encoded<'a> {
 
 impl<'a> Encoded<'a> {
     /// Every offset is known before the first byte is written, so the output needs no `Seek`.
-    pub(crate) fn new(
-        mut records: Vec<Record<'_>>,
-        blobs: Blobs<'a>,
-        ids: Vec<Option<TensorId>>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(records: Vec<Record<'_>>, blobs: Blobs<'a>, ids: Vec<Option<TensorId>>) -> Result<Self, Error> {
         let record_len = |payload_len: usize| (size_of::<RecordHead>() + payload_len) as u64;
         let blob_record_len = match blobs.in_order.len() {
             0 => 0,
@@ -80,15 +45,14 @@ impl<'a> Encoded<'a> {
         }
 
         let aligned = |len: u64| len.next_multiple_of(blobs.alignment.into());
-        let (mut entries, mut file_len) = (Vec::new(), aligned(metadata_len));
+        let (mut entries, mut file_len) = (Vec::with_capacity(blobs.in_order.len()), aligned(metadata_len));
         for &(data, checksum) in &blobs.in_order {
             let len = data.len() as u64;
             entries.push(BlobEntry { offset: file_len.into(), len: len.into(), checksum: checksum.into() });
             file_len += aligned(len);
         }
-        if !entries.is_empty() {
-            records.insert(0, (RecordKind::BLOBS, RecordFlags::MUST_UNDERSTAND, entries.as_bytes().to_vec().into()));
-        }
+        let blob_record = (RecordKind::BLOBS, RecordFlags::MUST_UNDERSTAND, Cow::from(entries.as_bytes()));
+        let blob_record = (!entries.is_empty()).then_some(blob_record);
 
         let header = Header {
             magic: MAGIC,
@@ -102,7 +66,7 @@ impl<'a> Encoded<'a> {
         };
         let (mut metadata, mut signature_offset) = (Vec::with_capacity(aligned(metadata_len) as usize), 0);
         metadata.extend_from_slice(header.as_bytes());
-        for (kind, flags, payload) in records {
+        for (kind, flags, payload) in blob_record.into_iter().chain(records) {
             metadata.extend_from_slice(RecordHead { kind, flags, len: (payload.len() as u64).into() }.as_bytes());
             if kind == RecordKind::SIGNATURE {
                 signature_offset = metadata.len() + offset_of!(Signature, value);

@@ -27,6 +27,7 @@
 
 #![forbid(unsafe_code)]
 
+mod blobs;
 mod builder;
 mod constant;
 mod encode;

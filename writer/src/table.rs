@@ -18,6 +18,7 @@ impl Table {
     }
 
     /// Adds one row, made of `parts`.
+    #[inline]
     pub(crate) fn push(&mut self, parts: &[&[u8]]) {
         parts.iter().for_each(|part| self.rows.extend_from_slice(part));
         self.ends.push(word(self.rows.len()));
