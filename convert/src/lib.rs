@@ -5,8 +5,10 @@
 mod array;
 mod error;
 mod files;
+mod network;
 pub mod npy;
 mod options;
+mod pack;
 mod target;
 
 pub use array::Array;

@@ -1,0 +1,103 @@
+//! Converts a source that has a graph: import to one IR, improve it by passes, then pack, plan and write it.
+
+#[macro_use]
+mod problem;
+
+mod emit;
+mod inputs;
+mod ir;
+mod names;
+mod onnx;
+mod passes;
+mod quant;
+mod self_test;
+pub(crate) mod tflite;
+
+use std::path::Path;
+
+use bytes::Bytes;
+use cbm_runtime::{HeapArena, Model, Session};
+use cbm_writer::{AlignedBytes, Builder, Handle};
+
+use crate::{Error, Options};
+
+/// The formats that hold a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Onnx,
+    Tflite,
+}
+
+/// What an importer gives.
+struct Imported {
+    graph: ir::Graph,
+    metadata: Vec<(String, Bytes)>,
+    producer: String,
+}
+
+/// A graph in its final form, not yet laid out in a file.
+pub(crate) struct Network {
+    imported: Imported,
+    format: Format,
+}
+
+/// `path` is where the source lies, and so where its side files must.
+pub(crate) fn import(format: Format, source: Bytes, path: Option<&Path>, options: &Options) -> Result<Network, Error> {
+    let mut graph = ir::Graph::new(options.limits);
+    graph.allow_for_source(source.len());
+    let mut imported = match format {
+        Format::Onnx => onnx::import(source, path, graph, options)?,
+        Format::Tflite => tflite::import(&source, graph, options)?,
+    };
+    require!(!imported.graph.outputs.is_empty(), "the model has no outputs; export it again");
+    if options.int8_edges {
+        imported.graph = passes::edges::make_int8(&imported.graph)?;
+    }
+    imported.graph = passes::run(imported.graph)?;
+    imported.graph.check_cost(&options.limits)?;
+    Ok(Network { imported, format })
+}
+
+impl Network {
+    /// ONNX's `metadata_props`, or TFLite's metadata buffers, by name.
+    pub(crate) fn source_metadata(&self) -> &[(String, Bytes)] {
+        &self.imported.metadata
+    }
+
+    /// A whole file, which fits the target and has passed its self-test. `annotate` gets the inputs and outputs.
+    ///
+    /// The expected results come from the reference kernels on the bare graph. So the self-test, run here on the
+    /// file, checks the packing, the plan and the fast kernels against something that shares none of them.
+    pub(crate) fn build(
+        &self,
+        options: &Options,
+        annotate: impl FnOnce(&mut Builder<'_>, &[Handle], &[Handle]) -> Result<(), Error>,
+    ) -> Result<AlignedBytes, Error> {
+        let graph = &self.imported.graph;
+        let mut builder = Builder::new();
+        let emitted = emit::emit(graph, &mut builder, options)?;
+        annotate(&mut builder, &emitted.inputs, &emitted.outputs)?;
+        builder.set_provenance("converter", concat!("cbm ", env!("CARGO_PKG_VERSION")));
+        builder.set_provenance(
+            "source",
+            format!("{:?} {:.80}", self.format, self.imported.producer).trim().to_lowercase(),
+        );
+        builder.set_provenance("target", options.target.name);
+        self_test::record(graph, &mut builder, &emitted)?;
+
+        let file = builder.encode()?.to_bytes();
+        options.target.check_fit(file.len() as u64, emitted.arena_len.into())?;
+        if let Err(cause) = run_self_test(&file) {
+            refuse!("the converted model does not work ({cause}), which is a bug in CBM; please report it");
+        }
+        Ok(file)
+    }
+}
+
+fn run_self_test(file: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
+    let model = Model::open(file)?;
+    for graph in model.graphs() {
+        Session::new(graph, &mut HeapArena::new(graph.arena_len())?)?.self_test()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! ONNX's elementwise operators.
+
+use cbm_writer::format::op::{Activation, BinaryFn, Comparison, UnaryFn};
+
+use super::node::Node;
+use super::tensors::element_type;
+use crate::network::ir::Id;
+use crate::network::problem::Result;
+
+pub(super) fn unary(n: &mut Node<'_, '_>, function: UnaryFn) -> Result<Id> {
+    let x = n.input(0)?;
+    n.unary(function, x)
+}
+
+/// A function with two parameters, each given as the name of its attribute, if it has one, and its default.
+pub(super) fn parametric(n: &mut Node<'_, '_>, function: UnaryFn, alpha: (&str, f32), beta: (&str, f32)) -> Result<Id> {
+    let (x, alpha, beta) = (n.input(0)?, n.float(alpha.0, alpha.1)?, n.float(beta.0, beta.1)?);
+    n.activate(x, Activation::new(function, alpha, beta))
+}
+
+pub(super) fn gelu(n: &mut Node<'_, '_>) -> Result<Id> {
+    unary(n, if n.word("approximate", "none")? == "tanh" { UnaryFn::GELU_TANH } else { UnaryFn::GELU })
+}
+
+pub(super) fn celu(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (x, alpha) = (n.input(0)?, n.float("alpha", 1.0)?);
+    require!(alpha > 0.0, "alpha is not positive");
+    let scaled = n.binary_scalar(BinaryFn::DIV, x, alpha.into())?;
+    n.activate(scaled, Activation::new(UnaryFn::ELU, 1.0, alpha))
+}
+
+pub(super) fn swish(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (x, alpha) = (n.input(0)?, n.float("alpha", 1.0)?);
+    let scaled = if alpha == 1.0 { x } else { n.binary_scalar(BinaryFn::MUL, x, alpha.into())? };
+    let gate = n.unary(UnaryFn::SIGMOID, scaled)?;
+    n.binary(BinaryFn::MUL, x, gate)
+}
+
+pub(super) fn softsign(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (x, magnitude) = (n.input(0)?, unary(n, UnaryFn::ABS)?);
+    let divisor = n.binary_scalar(BinaryFn::ADD, magnitude, 1.0)?;
+    n.binary(BinaryFn::DIV, x, divisor)
+}
+
+pub(super) fn thresholded_relu(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (x, alpha) = (n.input(0)?, n.float("alpha", 1.0)?);
+    let (threshold, zero) = (n.scalar_like(x, alpha.into())?, n.scalar_like(x, 0.0)?);
+    let is_above = n.compare(Comparison::LESS, threshold, x)?;
+    n.select(is_above, x, zero)
+}
+
+/// Constant bounds become one node in a later pass.
+pub(super) fn clip(n: &mut Node<'_, '_>) -> Result<Id> {
+    let mut x = n.input(0)?;
+    for (position, name, function) in [(1, "min", BinaryFn::MAX), (2, "max", BinaryFn::MIN)] {
+        x = match (n.optional(position)?, n.optional_float(name)?) {
+            (Some(bound), _) if n.len(bound) > 0 => {
+                let scalar = n.reshape(bound, &[])?;
+                n.binary(function, x, scalar)?
+            }
+            (_, Some(bound)) => n.binary_scalar(function, x, bound.into())?,
+            _ => x,
+        };
+    }
+    Ok(x)
+}
+
+/// Combines all the inputs, from the left.
+pub(super) fn fold(n: &mut Node<'_, '_>, function: BinaryFn) -> Result<Id> {
+    let (first, all) = (n.input(0)?, n.all()?);
+    all[1..].iter().try_fold(first, |result, &next| n.binary(function, result, next))
+}
+
+pub(super) fn mean(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (sum, count) = (fold(n, BinaryFn::ADD)?, n.all()?.len());
+    n.binary_scalar(BinaryFn::DIV, sum, count as f64)
+}
+
+pub(super) fn compare(n: &mut Node<'_, '_>, comparison: Comparison, swapped: bool) -> Result<Id> {
+    let [a, b] = n.first()?;
+    if swapped { n.compare(comparison, b, a) } else { n.compare(comparison, a, b) }
+}
+
+pub(super) fn cast(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (x, to) = (n.input(0)?, element_type(n.int("to", 0)?)?);
+    n.cast(x, to)
+}
+
+pub(super) fn cast_like(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (x, to) = (n.input(0)?, n.source_element(1)?);
+    n.cast(x, to)
+}

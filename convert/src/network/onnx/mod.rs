@@ -1,0 +1,133 @@
+//! Imports ONNX files.
+
+mod elementwise;
+mod filters;
+mod movement;
+mod node;
+mod normalization;
+mod operators;
+mod proto;
+mod quantization;
+mod reductions;
+mod resize;
+mod scope;
+mod side_files;
+mod tensors;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use bytes::Bytes;
+use cbm_writer::format::TensorType;
+use prost::Message;
+use scope::Scope;
+
+use super::Imported;
+use super::inputs::{self, DeclaredInput, Dim};
+use super::ir::Graph;
+use super::problem::{Problem, Result};
+use crate::{Error, Options, Refusal};
+
+const OLDEST_OPSET: i64 = 7;
+
+pub(super) fn import(source: Bytes, path: Option<&Path>, graph: Graph, options: &Options) -> Result<Imported, Error> {
+    let damaged = |cause: &dyn std::fmt::Display| {
+        Error::Invalid(format!("the ONNX file is cut short or damaged ({cause}); download or export it again"))
+    };
+    let model = proto::Model::decode(source).map_err(|error| damaged(&error))?;
+    let source = model.graph.as_ref().ok_or_else(|| damaged(&"it has no graph"))?;
+    require!(source.sparse_initializer.is_empty(), "sparse initializers are not supported; export dense weights");
+    // The list of operator sets comes after the graph, so it is what a file that is cut between fields lacks.
+    require!(!model.opset_import.is_empty(), "{}", damaged(&"it names no operator set"));
+    let standard = model.opset_import.iter().filter(|set| operators::is_standard(&set.domain));
+    let opset = standard.map(|set| set.version).max().unwrap_or(OLDEST_OPSET);
+    require!(opset >= OLDEST_OPSET, "the model uses opset {opset}; export it with opset {OLDEST_OPSET} or later");
+
+    let mut scope = Scope::new(graph, &source.initializer, path, opset)?;
+    declare_inputs(&mut scope, &source.input, options)?;
+    let mut refusals = Vec::new();
+    for node in needed_nodes(source) {
+        let operator = match &*node.domain {
+            domain if operators::is_standard(domain) => node.op_type.clone(),
+            domain => format!("{domain}.{}", node.op_type),
+        };
+        let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
+        let refusal =
+            |Problem(reason)| Refusal { operator: operator.clone(), node: name.cloned().unwrap_or_default(), reason };
+        refusals.extend(scope.import(&operator, node).into_iter().map(refusal));
+    }
+    if !refusals.is_empty() {
+        return Err(Error::Unsupported(refusals));
+    }
+    for output in &source.output {
+        declare_output(&mut scope, output)
+            .map_err(|Problem(cause)| Problem(format!("output `{}`: {cause}", output.name)))?;
+    }
+
+    let producer = format!("{} {}", model.producer_name, model.producer_version);
+    let metadata = model.metadata_props.iter().map(|entry| (entry.key.clone(), entry.value.clone())).collect();
+    Ok(Imported { graph: scope.graph, metadata, producer })
+}
+
+/// The nodes that the outputs depend on. The others may use any operator.
+fn needed_nodes(graph: &proto::Graph) -> impl Iterator<Item = &proto::Node> {
+    let mut needed: HashSet<&String> = graph.output.iter().map(|output| &output.name).collect();
+    let mut nodes = Vec::new();
+    for node in graph.node.iter().rev() {
+        // A subgraph can read any earlier value, so all that comes before one is needed.
+        let follows_subgraph = nodes.last().is_some_and(|&(_, follows)| follows);
+        if follows_subgraph || node.output.iter().any(|output| !output.is_empty() && needed.contains(output)) {
+            needed.extend(&node.input);
+            nodes.push((node, follows_subgraph || matches!(&*node.op_type, "If" | "Loop" | "Scan")));
+        }
+    }
+    nodes.into_iter().rev().map(|(node, _)| node)
+}
+
+fn tensor_type(value: &proto::ValueInfo) -> Result<&proto::TensorType> {
+    value
+        .ty
+        .as_ref()
+        .and_then(|ty| ty.tensor_type.as_ref())
+        .ok_or("it is a sequence, a map or an optional, not a tensor".into())
+}
+
+fn declared_dims(ty: &proto::TensorType) -> Option<Vec<Dim>> {
+    let dim = |dim: &proto::Dimension| match dim.dim_value.filter(|&size| size >= 0) {
+        Some(size) => Dim::Fixed(size.try_into().unwrap_or(u32::MAX)),
+        None => Dim::Open(dim.dim_param.clone()),
+    };
+    Some(ty.shape.as_ref()?.dim.iter().map(dim).collect())
+}
+
+fn declare_inputs<'m>(scope: &mut Scope<'m>, inputs: &'m [proto::ValueInfo], options: &Options) -> Result<()> {
+    let (mut declared, mut elements) = (Vec::new(), Vec::new());
+    // Older exporters list the weights among the inputs too.
+    for input in inputs.iter().filter(|input| !scope.has(&input.name)) {
+        let named = |Problem(cause)| format!("input `{}`: {cause}", input.name);
+        let ty = tensor_type(input).map_err(named)?;
+        elements.push(tensors::element_type(ty.elem_type.into()).map_err(named)?);
+        declared.push(DeclaredInput { name: &input.name, dims: declared_dims(ty) });
+    }
+    let shapes = inputs::settle(&declared, &options.input_shapes)?;
+    for ((input, element), shape) in declared.iter().zip(elements).zip(shapes) {
+        let value = scope.graph.input(input.name, TensorType::new(element, shape))?;
+        scope.define(input.name, value)?;
+    }
+    Ok(())
+}
+
+fn declare_output(scope: &mut Scope<'_>, output: &proto::ValueInfo) -> Result<()> {
+    let mut value = scope.value(&output.name)?;
+    let code = if output.ty.is_some() { tensor_type(output)?.elem_type } else { 0 };
+    if code != 0 {
+        let (found, declared) = (scope.graph.element(value), tensors::element_type(code.into())?);
+        require!(
+            found == declared || (found.is_float() && declared.is_float()),
+            "it is {found}, but declared as {declared}"
+        );
+        value = scope.graph.cast_quantized(value, declared, scope.graph.ty(value).quantization)?;
+    }
+    scope.graph.outputs.push((value, output.name.as_str().into()));
+    Ok(())
+}

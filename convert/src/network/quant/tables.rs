@@ -1,0 +1,63 @@
+//! TFLite Micro's integer activation functions, from which lookup tables are filled.
+//!
+//! Each takes scales, and gives a function from input steps to output steps, both counted from the zero point.
+
+use cbm_runtime::fixed::{self, exp, one_over_one_plus, shift_right, two_over_one_plus};
+
+use super::rescale;
+use crate::network::problem::Result;
+
+/// `slope * x` below zero, and `x` above.
+pub(crate) fn leaky_relu(input: f32, output: f32, slope: f32) -> Result<impl Fn(i32) -> i32> {
+    let (above, below) = (rescale((input / output).into())?, rescale((input * slope / output).abs().into())?);
+    Ok(move |steps| match steps {
+        0.. => fixed::rescale(steps, above),
+        _ => fixed::rescale(steps, below).wrapping_mul(slope.signum() as i32),
+    })
+}
+
+/// In steps of 1/256.
+pub(crate) fn sigmoid(input: f32) -> Result<impl Fn(i32) -> i32> {
+    saturating(input, [0, 256], |x| {
+        let of_magnitude = one_over_one_plus(exp(-x.saturating_abs(), 4));
+        shift_right([i32::MAX - of_magnitude, 1 << 30, of_magnitude][(x.signum() + 1) as usize], 23)
+    })
+}
+
+/// In steps of 1/128.
+pub(crate) fn tanh(input: f32) -> Result<impl Fn(i32) -> i32> {
+    saturating(input, [-128, 128], |x| {
+        // Reading Q4 as Q5 doubles it, and tanh(x) = 2 / (1 + e^(-2x)) - 1.
+        let of_magnitude = (two_over_one_plus(exp(-x.saturating_abs(), 5)) - (1 << 29)).saturating_mul(4);
+        shift_right(of_magnitude * x.signum(), 24)
+    })
+}
+
+/// Applies `of_q4` where the input fits in Q4, and gives one of `ends` elsewhere.
+fn saturating(input: f32, ends: [i32; 2], of_q4: fn(i32) -> i32) -> Result<impl Fn(i32) -> i32> {
+    let to_q4 = rescale((f64::from(input) * f64::from(1 << 27)).min(f64::from(i32::MAX - 1)))?;
+    let reach = (15 << 27) >> to_q4.shift.max(0);
+    Ok(move |steps: i32| match steps {
+        _ if steps <= -reach => ends[0],
+        _ if steps >= reach => ends[1],
+        _ => of_q4(fixed::rescale(steps, to_q4)),
+    })
+}
+
+/// `x * clip(x / 6 + 1 / 2, 0, 1)`, in 16-bit fixed point.
+pub(crate) fn hard_swish(input: f32, output: f32) -> Result<impl Fn(i32) -> i32> {
+    let fine = input / 128.0;
+    let (to_output, to_gate) = (rescale((fine / output).into())?, rescale((fine / (3.0 / 32768.0)).into())?);
+    require!(to_output.shift <= 0, "the output's scale is too fine for the input's");
+    let saturate = |x: i64| x.clamp(i16::MIN.into(), i16::MAX.into()) as i32;
+    let times = move |x: i32, by: i32| (x * saturate((i64::from(by) + (1 << 15)) >> 16) + (1 << 14)) >> 15;
+    Ok(move |steps: i32| {
+        let (fine, by) = (steps << 7, to_gate.multiplier.get());
+        let gate = match to_gate.shift {
+            left @ 1.. => saturate(i64::from(times(saturate(i64::from(fine) << (left - 1)), by)) << 1),
+            right => shift_right(times(fine, by), right.unsigned_abs().into()),
+        };
+        let gated = ((gate + (1 << 15)) >> 1) * times(fine, to_output.multiplier.get()) / (1 << 15);
+        shift_right(gated, to_output.shift.unsigned_abs().into())
+    })
+}

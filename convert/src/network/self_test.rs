@@ -1,0 +1,101 @@
+//! Chooses what the self-test checks, and records what it must find.
+
+use std::collections::BTreeSet;
+
+use cbm_writer::format::op::{BinaryFn, Op, UnaryFn};
+use cbm_writer::format::wire::F32;
+use cbm_writer::format::{Checksum, Element, ElementType};
+use cbm_writer::{Builder, Expected};
+
+use super::emit::Emitted;
+use super::ir::{Graph, Id, moves_elements};
+use super::problem::Result;
+
+const SEED: u32 = 1;
+const SAMPLES: usize = 16;
+/// As a share of the tensor's largest magnitude.
+const TOLERANCE: f32 = 1e-3;
+/// Besides the outputs.
+const MOST_INNER_CHECKS: usize = 8;
+
+/// How far a value may differ between two correct runtimes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Agreement {
+    Exact,
+    /// Floats that were summed in some order.
+    Close,
+    /// Something that a last bit upstream can change by a whole step, such as a rounding or a comparison.
+    None,
+}
+
+pub(super) fn record(graph: &Graph, builder: &mut Builder<'_>, emitted: &Emitted) -> Result<()> {
+    let agreement = agreements(graph);
+    let checked = choose(graph, &agreement);
+    builder.set_self_test_seed(SEED);
+    for (&output, (id, _)) in emitted.outputs.iter().zip(&graph.outputs) {
+        graph.data(*id).into_iter().for_each(|data| builder.expect(output, Expected::Checksum(Checksum::of(data))));
+    }
+    graph.run(SEED, |id, data| {
+        let Some(&handle) = emitted.activations.get(&id).filter(|_| checked.contains(&id)) else { return };
+        if agreement[id.0] == Agreement::Exact {
+            return builder.expect(handle, Expected::Checksum(Checksum::of(data)));
+        }
+        let values = f32::decode(data);
+        let largest = values.clone().map(f32::abs).filter(|value| value.is_finite()).fold(0.0, f32::max);
+        let count = sample_count(values.len(), graph.shape(id).row_len() as usize);
+        let samples: Vec<F32> = values.clone().step_by(values.len() / count).take(count).map(F32::new).collect();
+        builder.expect(handle, Expected::Samples { values: &samples, tolerance: largest * TOLERANCE + 1e-6 });
+    })
+}
+
+/// A count whose step does not land in the same column of every row, if there is one.
+fn sample_count(len: usize, row_len: usize) -> usize {
+    let most = len.min(SAMPLES);
+    (most.div_ceil(2)..=most).rev().find(|count| !(len / count).is_multiple_of(row_len)).unwrap_or(most)
+}
+
+fn agreements(graph: &Graph) -> Vec<Agreement> {
+    let mut agreement = Vec::with_capacity(graph.values().len());
+    for (id, value) in graph.values() {
+        let Some((op, inputs)) = graph.producer(id) else {
+            agreement.push(Agreement::Exact);
+            continue;
+        };
+        let inherited = inputs.iter().map(|input| agreement[input.0]).max().unwrap_or(Agreement::Exact);
+        let is_float = value.ty.element == ElementType::F32;
+        let is_exact = moves_elements(&op) || matches!(op, Op::Concat(_) | Op::Dequantize | Op::Select) || !is_float;
+        agreement.push(match inherited {
+            Agreement::Exact if is_exact => Agreement::Exact,
+            Agreement::Exact => Agreement::Close,
+            Agreement::Close if is_float && !jumps(&op) => Agreement::Close,
+            _ => Agreement::None,
+        });
+    }
+    agreement
+}
+
+fn jumps(op: &Op<'_>) -> bool {
+    let activation = match op {
+        Op::Binary(binary) if matches!(binary.function, BinaryFn::REM | BinaryFn::MOD) => return true,
+        Op::Unary(activation) => activation,
+        Op::Binary(binary) => &binary.activation,
+        Op::Conv(conv) => &conv.activation,
+        Op::Dense(dense) => &dense.activation,
+        _ => return false,
+    };
+    matches!(activation.function, UnaryFn::SIGN | UnaryFn::FLOOR | UnaryFn::CEIL | UnaryFn::ROUND | UnaryFn::TAN)
+}
+
+/// The outputs, the last values that can be checked before those that cannot, and what feeds a softmax or an
+/// arg-max, since on noise those often hide all but the winner.
+fn choose(graph: &Graph, agreement: &[Agreement]) -> BTreeSet<Id> {
+    let uses = graph.uses();
+    let can_check = |id: &Id| agreement[id.0] != Agreement::None && !graph.is_constant(*id);
+    let hides_inputs = |&(id, (op, _)): &(Id, (Op<'_>, &[Id]))| {
+        agreement[id.0] == Agreement::None || matches!(op, Op::Softmax(_) | Op::QSoftmax(_) | Op::ArgMax(_))
+    };
+    let nodes =
+        graph.values().rev().filter(|(id, _)| uses[id.0] > 0).filter_map(|(id, _)| Some((id, graph.producer(id)?)));
+    let inner = nodes.filter(hides_inputs).flat_map(|(_, (_, inputs))| inputs).copied().filter(can_check);
+    graph.outputs.iter().map(|(id, _)| *id).filter(can_check).chain(inner.take(MOST_INNER_CHECKS)).collect()
+}

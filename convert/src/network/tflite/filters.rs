@@ -1,0 +1,211 @@
+//! TFLite's convolutions, matrix products, pools and resizes.
+
+use cbm_writer::format::ElementType;
+use cbm_writer::format::op::{BinaryFn, Op};
+
+use super::node::Node;
+use crate::network::ir::{Axis, Id, Sliding, sizes};
+use crate::network::problem::Result;
+use crate::network::quant::{Filter, QuantizedWeights};
+
+/// The options of every sliding operator start with the padding, the horizontal stride and the vertical one.
+fn sliding(n: &Node<'_, '_>, sizes: [u32; 2], taps: [i64; 2], dilation: [i64; 2]) -> Result<Sliding> {
+    let axis = |axis: usize| {
+        let unpadded = Axis::new(taps[axis], n.integer_option(2 - axis, 0)?, dilation[axis])?;
+        match n.option(0, 0i8)? {
+            0 => Ok(unpadded.same(sizes[axis], false)),
+            1 => Ok(unpadded),
+            other => Err(format!("padding {other} is neither SAME nor VALID").into()),
+        }
+    };
+    axis(0).and_then(|vertical| Ok(Sliding([vertical, axis(1)?])))
+}
+
+/// Input 1 as weights whose channels are on `axis`, with the bias in input `bias`.
+fn quantized_weights(n: &mut Node<'_, '_>, values: Id, axis: usize, bias: usize) -> Result<QuantizedWeights> {
+    let mappings = n.declared_input(1)?.mappings(n)?;
+    require!(mappings.scales.len() == 1 || mappings.axis == axis, "its weights' scales are not per output channel");
+    let zero_point = i8::try_from(mappings.zero_points[0]).ok();
+    let zero_point = zero_point.filter(|&first| mappings.zero_points.iter().all(|&other| other == first.into()));
+    let bias = match n.optional(bias)? {
+        Some(bias) => {
+            require!(
+                n.len(bias) == n.shape(values).first().map_or(0, |&dim| dim.into()),
+                "its bias has the wrong size"
+            );
+            n.elements::<i32>(bias).ok_or("its bias must be constant 32-bit integers")?.collect()
+        }
+        None => vec![0],
+    };
+    let zero_point = zero_point.ok_or("its weights' zero point differs between channels")?;
+    Ok(QuantizedWeights { values, zero_point, scales: mappings.scales, bias })
+}
+
+fn real_bias(n: &mut Node<'_, '_>, position: usize) -> Result<Option<Id>> {
+    n.optional(position)?.map(|_| n.real(position)).transpose()
+}
+
+pub(super) fn conv(n: &mut Node<'_, '_>) -> Result<Id> {
+    convolve(n, [0, 1, 2, 3], 3)
+}
+
+/// Its weights are `[1, height, width, outputs]`, and its options have one more field before the activation.
+pub(super) fn depthwise_conv(n: &mut Node<'_, '_>) -> Result<Id> {
+    convolve(n, [3, 1, 2, 0], 4)
+}
+
+/// `order` brings the weights' output channels first. The dilations follow the activation among the options.
+fn convolve(n: &mut Node<'_, '_>, order: [u8; 4], activation: usize) -> Result<Id> {
+    let [x, stored] = n.first()?;
+    let ([_, height, width, _], [_, taps_y, taps_x, _]) = (n.dims(x)?, n.dims(stored)?);
+    let dilation = [n.integer_option(activation + 2, 1)?, n.integer_option(activation + 1, 1)?];
+    let window = sliding(n, [height, width], [taps_y.into(), taps_x.into()], dilation)?.window()?;
+    if n.is_quantized(x) {
+        let values = n.transpose(stored, &order)?;
+        let (weights, output) = (quantized_weights(n, values, order[0].into(), 2)?, n.quantized_output(activation)?);
+        return n.quantized_filter(Filter::Conv(window), x, &weights, output);
+    }
+    let (real, bias) = (n.real(1)?, real_bias(n, 2)?);
+    let weights = n.transpose(real, &order)?;
+    let result = n.conv(x, weights, bias, window)?;
+    n.activated(result, activation)
+}
+
+pub(super) fn transpose_conv(n: &mut Node<'_, '_>) -> Result<Id> {
+    let ([_, stored, x], output_shape) = (n.first()?, sizes(&n.list(0, "the output's shape")?)?);
+    let ([_, height, width, _], [_, taps_y, taps_x, _]) = (n.dims(x)?, n.dims(stored)?);
+    let [_, lines, columns, _] = *output_shape else { refuse!("its output's shape is {output_shape}") };
+    // The padding is that of the convolution that this one reverses; the far end takes up any difference.
+    let mut sliding = sliding(n, [lines, columns], [taps_y.into(), taps_x.into()], [1, 1])?;
+    for (axis, (input, output)) in sliding.0.iter_mut().zip([(height, lines), (width, columns)]) {
+        axis.padding[1] = axis.spread(input) - axis.padding[0] - i64::from(output);
+    }
+    if n.is_quantized(x) {
+        let (weights, output) = (quantized_weights(n, stored, 0, 3)?, n.quantized_output(3)?);
+        let zero = n.scalar_like(weights.values, weights.zero_point.into())?;
+        return n.conv_transpose_with(x, weights.values, Some(zero), sliding, |graph, values, window| {
+            graph.quantized_filter(Filter::Conv(window), x, &QuantizedWeights { values, ..weights }, output)
+        });
+    }
+    let (weights, bias) = (n.real(1)?, real_bias(n, 3)?);
+    let result = n.conv_transpose(x, weights, bias, sliding)?;
+    n.activated(result, 3)
+}
+
+pub(super) fn fully_connected(n: &mut Node<'_, '_>) -> Result<Id> {
+    require!(n.option(1, 0i8)? == 0, "shuffled weights are not supported");
+    let [x, stored] = n.first()?;
+    let [_, depth] = n.dims(stored)?;
+    let x = if n.option(2, false)? { x } else { n.reshape_inferring(x, &[-1, depth.into()])? };
+    if n.is_quantized(x) {
+        let (weights, output) = (quantized_weights(n, stored, 0, 2)?, n.quantized_output(0)?);
+        return n.quantized_filter(Filter::Dense, x, &weights, output);
+    }
+    let (weights, bias) = (n.real(1)?, real_bias(n, 2)?);
+    let result = if n.is_constant(weights) && bias.is_none_or(|bias| n.is_constant(bias)) {
+        n.dense(x, weights, bias)?
+    } else {
+        let columns = n.transpose_matrices(weights)?;
+        let product = n.matmul(x, columns)?;
+        bias.map_or(Ok(product), |bias| n.binary(BinaryFn::ADD, product, bias))?
+    };
+    n.activated(result, 0)
+}
+
+pub(super) fn batch_matmul(n: &mut Node<'_, '_>) -> Result<Id> {
+    let [a, stored] = n.first()?;
+    let (a, is_b_transposed) = (if n.option(0, false)? { n.transpose_matrices(a)? } else { a }, n.option(1, false)?);
+    if n.is_quantized(a) {
+        require!(
+            n.is_constant(stored) && n.rank(stored) == 2,
+            "when quantised, its second input must be a constant matrix"
+        );
+        let values = if is_b_transposed { stored } else { n.transpose_matrices(stored)? };
+        let (weights, to) = (quantized_weights(n, values, (!is_b_transposed).into(), 2)?, n.output_quantization()?);
+        return n.quantized_filter(Filter::Dense, a, &weights, to.into());
+    }
+    let b = n.real(1)?;
+    let b = if is_b_transposed { n.transpose_matrices(b)? } else { b };
+    n.matmul(a, b)
+}
+
+pub(super) fn pool(n: &mut Node<'_, '_>, is_max: bool) -> Result<Id> {
+    let x = n.input(0)?;
+    let [_, height, width, _] = n.dims(x)?;
+    let pool = sliding(n, [height, width], [n.integer_option(4, 0)?, n.integer_option(3, 0)?], [1, 1])?.pool()?;
+    let op = match (n.is_quantized(x), is_max) {
+        (true, true) => Op::QMaxPool(pool),
+        (true, false) => Op::QAveragePool(pool),
+        (false, true) => Op::MaxPool(pool),
+        (false, false) => Op::AveragePool(pool),
+    };
+    let result = n.node(op, &[x])?;
+    n.activated(result, 5)
+}
+
+/// One axis of a resize.
+#[derive(Clone, Copy)]
+struct Stretch {
+    axis: usize,
+    from: u32,
+    to: u32,
+    align_corners: bool,
+    half_pixel_centers: bool,
+}
+
+impl Stretch {
+    /// The two axes, with the flags that start at option `slot`.
+    fn both(n: &mut Node<'_, '_>, slot: usize) -> Result<[Self; 2]> {
+        let (x, size) = (n.input(0)?, sizes(&n.list(1, "the new size")?)?);
+        let ([_, height, width, _], &[lines @ (1..), columns @ (1..)]) = (n.dims(x)?, &*size) else {
+            refuse!("{size} is not a height and a width")
+        };
+        let (align_corners, half_pixel_centers) = (n.option(slot, false)?, n.option(slot + 1, false)?);
+        let stretch = |axis, from, to| Self { axis, from, to, align_corners, half_pixel_centers };
+        Ok([stretch(1, height, lines), stretch(2, width, columns)])
+    }
+
+    /// The input distance, and the output distance that it maps to.
+    fn distances(self) -> (i64, i64) {
+        let ends = i64::from(self.align_corners && self.to > 1);
+        (i64::from(self.from) - ends, i64::from(self.to) - ends)
+    }
+
+    fn scaled(self, output: u32) -> f32 {
+        let (from, to) = self.distances();
+        (output as f32 + if self.half_pixel_centers { 0.5 } else { 0.0 }) * (from as f32 / to as f32)
+    }
+
+    /// The two neighbours of an output, and the second one's weight in 1024ths.
+    fn fixed_point(self, output: u32) -> [i32; 3] {
+        let (from, to) = self.distances();
+        let step = (1024 * from + to / 2) / to;
+        let place = (i64::from(output) * step + if self.half_pixel_centers { step / 2 - 512 } else { 0 }).max(0);
+        let index = |index: i64| index.min(i64::from(self.from) - 1) as i32;
+        [index(place / 1024), index((place + 1023) / 1024), (place % 1024) as i32]
+    }
+}
+
+pub(super) fn resize_nearest(n: &mut Node<'_, '_>) -> Result<Id> {
+    let x = n.input(0)?;
+    Stretch::both(n, 0)?.into_iter().rev().try_fold(x, |x, stretch| {
+        let round = if stretch.align_corners { f32::round } else { f32::floor };
+        n.resize_nearest(x, stretch.axis, stretch.to, |output| round(stretch.scaled(output)) as i64)
+    })
+}
+
+pub(super) fn resize_bilinear(n: &mut Node<'_, '_>) -> Result<Id> {
+    let (x, stretches) = (n.input(0)?, Stretch::both(n, 2)?);
+    if n.element(x) == ElementType::I8 {
+        let mut table = |s: Stretch| n.collect([s.to, 3], (0..s.to).flat_map(|output| s.fixed_point(output)));
+        let (rows, columns) = (table(stretches[0])?, table(stretches[1])?);
+        return n.node(Op::QBilinear, &[x, rows, columns]);
+    }
+    stretches.into_iter().filter(|stretch| stretch.from != stretch.to).try_fold(x, |x, stretch| {
+        n.resize_weighted(x, stretch.axis, [stretch.to, 2], |output| {
+            let place = f64::from(stretch.scaled(output) - if stretch.half_pixel_centers { 0.5 } else { 0.0 });
+            let (below, share) = (place.floor() as i64, place - place.floor());
+            vec![(below, 1.0 - share), (below + 1, share)]
+        })
+    })
+}

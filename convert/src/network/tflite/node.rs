@@ -1,0 +1,211 @@
+//! One TFLite operator, while it is imported.
+
+use std::ops::{Deref, DerefMut};
+
+use cbm_writer::format::op::{Activation, UnaryFn};
+use cbm_writer::format::{ElementType, Quantization, Shape};
+use planus::TableRead;
+
+use super::flatbuffer::Table;
+use super::operators;
+use super::schema::operator;
+use super::tensors::{Tensor, Tensors};
+use crate::network::ir::{Graph, Id};
+use crate::network::problem::Result;
+use crate::network::quant::Output;
+
+/// An operator's inputs and options. It dereferences to the graph.
+pub(super) struct Node<'n, 'b> {
+    graph: &'n mut Graph,
+    tensors: &'n mut Tensors<'b>,
+    inputs: Vec<i32>,
+    outputs: Vec<i32>,
+    options_tag: u8,
+    options: Option<Table<'b>>,
+}
+
+impl<'n, 'b> Node<'n, 'b> {
+    pub(super) fn new(graph: &'n mut Graph, tensors: &'n mut Tensors<'b>, table: &Table<'b>) -> Result<Self> {
+        let (inputs, outputs) =
+            (tensors.list(graph, table, operator::INPUTS)?, tensors.list(graph, table, operator::OUTPUTS)?);
+        let options_tag = table.scalar(operator::BUILTIN_OPTIONS_TYPE, 0)?;
+        let options = table.table(operator::BUILTIN_OPTIONS)?.filter(|_| options_tag != 0);
+        Ok(Self { graph, tensors, inputs, outputs, options_tag, options })
+    }
+
+    pub(super) fn import(&mut self, name: &str) -> Result<()> {
+        let Some(operator) = operators::find(name) else { refuse!("the operator is not supported") };
+        if let Some(options) = self.options {
+            let (tag, fields) = operator.options;
+            require!(fields == 0 || tag == self.options_tag, "it has the options of another operator");
+            if let Some(slot) = (fields..fields + 16).find(|&slot| options.has(slot)) {
+                refuse!("its option number {slot} is newer than this converter");
+            }
+        }
+        let values = (operator.import)(self)?;
+        require!(values.len() == self.outputs.len(), "it has {} outputs, not {}", self.outputs.len(), values.len());
+        for (index, value) in self.outputs.clone().into_iter().zip(values) {
+            let tensor = self.tensors.get(index)?;
+            let (found, declared) = (self.ty(value), tensor.working_type(self.shape(value))?);
+            let is_alike =
+                found.element == declared.element && (declared.quantization.is_some() || found.quantization.is_none());
+            require!(is_alike, "it gives {}, but its output is declared otherwise", found.element);
+            // Operators that only move bytes do so even if the output claims another scale.
+            let value = if found == declared {
+                value
+            } else {
+                self.cast_quantized(value, found.element, declared.quantization)?
+            };
+            self.graph.suggest_name(value, tensor.name()?);
+            self.tensors.set(index, value);
+        }
+        Ok(())
+    }
+
+    /// Puts stand-ins for the outputs, so that later operators can be checked too. Gives a name for the node.
+    pub(super) fn give_up(self) -> Result<String> {
+        for &index in &self.outputs {
+            let tensor = self.tensors.get(index)?;
+            let stand_in = tensor.shape().and_then(|shape| self.graph.input("", tensor.working_type(shape)?));
+            stand_in.into_iter().for_each(|value| self.tensors.set(index, value));
+        }
+        let name = self.outputs.first().map_or(Ok(""), |&index| self.tensors.get(index)?.name())?;
+        Ok(crate::network::names::shortened(name).to_owned())
+    }
+
+    pub(super) fn output_count(&self) -> usize {
+        self.outputs.len()
+    }
+
+    pub(super) fn declared_input(&self, position: usize) -> Result<Tensor<'b>> {
+        self.tensors.get(*self.inputs.get(position).ok_or("it has too few inputs")?)
+    }
+
+    pub(super) fn declared_output(&self) -> Result<Tensor<'b>> {
+        self.tensors.get(*self.outputs.first().ok_or("it has no output")?)
+    }
+
+    pub(super) fn optional(&mut self, position: usize) -> Result<Option<Id>> {
+        let index = self.inputs.get(position).filter(|&&index| index != -1);
+        index.map(|&index| self.tensors.value(self.graph, index)).transpose()
+    }
+
+    pub(super) fn input(&mut self, position: usize) -> Result<Id> {
+        self.optional(position)?.ok_or("it has too few inputs".into())
+    }
+
+    pub(super) fn first<const COUNT: usize>(&mut self) -> Result<[Id; COUNT]> {
+        let mut inputs = [Id(0); COUNT];
+        for (position, input) in inputs.iter_mut().enumerate() {
+            *input = self.input(position)?;
+        }
+        Ok(inputs)
+    }
+
+    pub(super) fn all(&mut self) -> Result<Vec<Id>> {
+        (0..self.inputs.len()).map(|position| self.input(position)).collect()
+    }
+
+    /// The integers in a constant input, which `what` names.
+    pub(super) fn list(&mut self, position: usize, what: &str) -> Result<Vec<i64>> {
+        let input = self.input(position)?;
+        self.integers(input, what)
+    }
+
+    pub(super) fn axis(&mut self, position: usize) -> Result<i64> {
+        let input = self.input(position)?;
+        self.integer(input, "the axis")
+    }
+
+    /// An input as floats: quantised weights of a float operator are converted once, here.
+    pub(super) fn real(&mut self, position: usize) -> Result<Id> {
+        let x = self.input(position)?;
+        if self.element(x).is_float() {
+            return self.cast(x, ElementType::F32);
+        }
+        if self.is_quantized(x) {
+            return self.dequantize(x);
+        }
+        let mappings = self.declared_input(position)?.mappings(self.graph)?;
+        let count = mappings.scales.len() as u32;
+        let along_axis = Shape::new((0..self.rank(x)).map(|axis| if axis == mappings.axis { count } else { 1 }));
+        let along_axis = along_axis.unwrap_or_default();
+        let (scales, zero_points) =
+            (self.collect(along_axis, mappings.scales)?, self.collect(along_axis, mappings.zero_points)?);
+        self.dequantize_by(x, scales, Some(zero_points))
+    }
+
+    pub(super) fn is_quantized(&self, x: Id) -> bool {
+        self.ty(x).quantization.is_some()
+    }
+
+    pub(super) fn output_quantization(&self) -> Result<Quantization> {
+        let ty = self.declared_output()?.working_type(Shape::default())?;
+        ty.quantization.ok_or_else(|| format!("its input is quantised, but its output is plain {}", ty.element).into())
+    }
+
+    pub(super) fn option<T: TableRead<'b>>(&self, slot: usize, default: T) -> Result<T> {
+        match self.options {
+            Some(options) => options.scalar(slot, default),
+            None => Ok(default),
+        }
+    }
+
+    pub(super) fn integer_option(&self, slot: usize, default: i32) -> Result<i64> {
+        self.option(slot, default).map(i64::from)
+    }
+
+    pub(super) fn list_option(&self, slot: usize) -> Result<Option<Vec<i64>>> {
+        let options = self.options.filter(|options| options.has(slot));
+        options.map(|options| Ok(options.numbers::<i32>(slot)?.take(9).map(i64::from).collect())).transpose()
+    }
+
+    /// The fused activation in option `slot`.
+    pub(super) fn activation(&self, slot: usize) -> Result<Activation> {
+        Ok(match self.option(slot, 0i8)? {
+            0 => Activation::NONE,
+            1 => Activation::RELU,
+            2 => Activation::new(UnaryFn::CLIP, -1.0, 1.0),
+            3 => Activation::new(UnaryFn::CLIP, 0.0, 6.0),
+            other => refuse!("fused activation {other} is not supported"),
+        })
+    }
+
+    /// The quantised output, with the fused activation in option `slot`.
+    pub(super) fn quantized_output(&self, slot: usize) -> Result<Output> {
+        let (quantization, activation) = (self.output_quantization()?, self.activation(slot)?);
+        let Activation { alpha, beta, .. } = activation;
+        Ok(if activation.is_none() {
+            quantization.into()
+        } else {
+            Output::clipped(quantization, alpha.get(), beta.get())
+        })
+    }
+
+    /// Applies the fused activation in option `slot` to a result that does not have it yet.
+    pub(super) fn activated(&mut self, x: Id, slot: usize) -> Result<Id> {
+        let activation = self.activation(slot)?;
+        if activation.is_none() {
+            Ok(x)
+        } else if self.is_quantized(x) {
+            let output = Output { quantization: self.quantization(x)?, ..self.quantized_output(slot)? };
+            self.lookup(x, output, |steps| steps)
+        } else {
+            self.clip(x, activation.alpha.get().into(), activation.beta.get().into())
+        }
+    }
+}
+
+impl Deref for Node<'_, '_> {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        self.graph
+    }
+}
+
+impl DerefMut for Node<'_, '_> {
+    fn deref_mut(&mut self) -> &mut Graph {
+        self.graph
+    }
+}
