@@ -66,7 +66,7 @@ fn sliding(axes: &[Axis]) -> Sliding {
 }
 
 fn check_groups(n: &Node<'_, '_>, image: Id, weights: Id) -> Result<()> {
-    require!(n.int("group", 1)? == n.groups(image, weights).into(), "its weights do not suit its channels and groups");
+    require!(n.int("group", 1)? == i64::from(n.groups(image, weights)), "its weights do not suit its channels and groups");
     Ok(())
 }
 

@@ -44,7 +44,7 @@ pub(super) fn group(n: &mut Node<'_, '_>) -> Result<Id> {
     require!(shape.rank() >= 2, "its input has no channels");
     let grouped = n.reshape_inferring(x, &[shape[0].into(), groups, -1])?;
     let mut standardized = n.standardize(grouped, &[2], epsilon)?.result;
-    if n.len(scale) == shape[1].into() {
+    if n.len(scale) == u64::from(shape[1]) {
         standardized = n.reshape(standardized, &shape)?;
     }
     let result = per_channel(n, standardized, scale, offset)?;

@@ -21,7 +21,7 @@ fn absorb(graph: &mut Rewriter, function: BinaryFn, y: Id, numbers: Id) -> Resul
     let Some((layer, op, inputs)) = private_node(graph, y) else { return Ok(None) };
     let (channels, count) = (graph.shape(layer).row_len(), graph.shape(numbers).row_len());
     let is_per_channel =
-        graph.len(numbers) == count.into() && (count == 1 || [count, graph.shape(y).row_len()] == [channels; 2]);
+        graph.len(numbers) == u64::from(count) && (count == 1 || [count, graph.shape(y).row_len()] == [channels; 2]);
     let is_usable = |number: f32| number.is_finite() && (function != BinaryFn::DIV || number.is_normal());
     let is_linear = match op.get() {
         Op::Conv(conv) => conv.activation.is_none(),

@@ -23,7 +23,7 @@ pub(super) fn fold(graph: &Graph) -> Result<Graph> {
 fn unpadded(graph: &Graph, padded: Id, window: &Window) -> Option<(Id, Window)> {
     let (Op::Pad(pad, &[batch, rows, columns, channels]), &[x]) = graph.producer(padded)? else { return None };
     let zero = graph.ty(x).quantization.map_or(0, |quantization| quantization.zero_point.get() as u8);
-    let holds_zeros = pad.mode == PadMode::CONSTANT && u64::from_le_bytes(pad.value) == zero.into();
+    let holds_zeros = pad.mode == PadMode::CONSTANT && u64::from_le_bytes(pad.value) == u64::from(zero);
     let add = |own: U16, more: u32| u16::try_from(more).ok()?.checked_add(own.get()).map(U16::new);
     let ([top, left], [bottom, right]) = (window.pad_before, window.pad_after);
     let pad_before = [add(top, rows.before.get())?, add(left, columns.before.get())?];

@@ -26,7 +26,7 @@ fn quantized_weights(n: &mut Node<'_, '_>, values: Id, axis: usize, bias: usize)
     let mappings = n.declared_input(1)?.mappings(n)?;
     require!(mappings.scales.len() == 1 || mappings.axis == axis, "its weights' scales are not per output channel");
     let zero_point = i8::try_from(mappings.zero_points[0]).ok();
-    let zero_point = zero_point.filter(|&first| mappings.zero_points.iter().all(|&other| other == first.into()));
+    let zero_point = zero_point.filter(|&first| mappings.zero_points.iter().all(|&other| other == i64::from(first)));
     let bias = match n.optional(bias)? {
         Some(bias) => {
             require!(
