@@ -22,12 +22,20 @@ impl Array {
         (0..self.ty.shape.elements() as usize).map_while(|index| self.ty.element.number_at(&self.data, index))
     }
 
+    /// Each value, dequantised if the array is quantised.
+    pub fn reals(&self) -> impl Iterator<Item = f64> + Clone + '_ {
+        self.numbers().map(|stored| self.ty.quantization.map_or(stored, |mapping| mapping.real(stored as i32).into()))
+    }
+
     /// The array's bytes as a graph input of type `ty`.
     ///
     /// The shapes must agree but for axes of size 1. For a quantised input, floats are real values and are quantised,
     /// while integers are stored values. Any other conversion must keep each value, up to the rounding of floats.
     pub fn fit(&self, ty: &TensorType) -> Result<Vec<u8>, Error> {
         self.check_shape(ty)?;
+        if self.ty.quantization.is_some() && !self.ty.same_elements(ty) {
+            return self.apply(Op::Dequantize, TensorType::new(ElementType::F32, self.ty.shape))?.fit(ty);
+        }
         let is_quantized = ty.quantization.is_some();
         let fitted = if self.ty.element == ty.element {
             self.clone()

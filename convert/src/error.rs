@@ -16,6 +16,12 @@ pub enum Error {
     /// The result breaks a rule or a limit of the format.
     #[error(transparent)]
     Write(#[from] cbm_writer::Error),
+    /// A `.cbm` file is invalid, or its data is damaged.
+    #[error("{0}; {remedy}", remedy = .0.kind().remedy())]
+    Read(#[from] cbm_runtime::reader::Error),
+    /// A graph cannot run.
+    #[error(transparent)]
+    Run(#[from] cbm_runtime::Error),
 }
 
 impl Error {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::Target;
+use crate::{ImageOptions, Labels, Target};
 
 /// How to convert. The default keeps the source's inputs and outputs, and runs anywhere.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,10 @@ pub struct Options {
     pub int8_edges: bool,
     /// The most bytes that the arena may take.
     pub ram: Option<u64>,
+    /// Class names, in place of any that the source has.
+    pub labels: Option<Labels>,
+    /// How an image becomes an input. What is left out is taken from the source's metadata.
+    pub image: ImageOptions,
     /// How much a source may ask of the converter.
     pub limits: Limits,
 }
@@ -44,7 +48,7 @@ impl FromStr for InputShape {
 pub struct Limits {
     /// The most tensors in the graph, constants included.
     pub tensors: usize,
-    /// The most bytes that computed constants may take, on top of eight times the size of the source.
+    /// The most bytes that computed constants may take, on top of 32 times the size of the source.
     pub folded_bytes: u64,
     /// The most bytes of activations that may be live at once.
     pub live_bytes: u64,

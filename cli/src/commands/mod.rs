@@ -1,0 +1,8 @@
+//! One module for each command, with its flags.
+
+pub(crate) mod bench;
+pub(crate) mod compare;
+pub(crate) mod convert;
+pub(crate) mod export;
+pub(crate) mod run;
+pub(crate) mod validate;

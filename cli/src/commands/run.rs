@@ -1,0 +1,85 @@
+//! `cbm run`.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use cbm_convert::{Array, compare, npy};
+use cbm_runtime::reader::Texts;
+
+use crate::files::{ModelFile, save};
+use crate::inputs::InputFlags;
+use crate::statistics::Statistics;
+use crate::terminal::{Safe, Stdout, number, row};
+
+const VALUES_SHOWN: usize = 12;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The .cbm file
+    file: PathBuf,
+    /// A folder for output0.npy, output1.npy and so on; it is created if need be
+    #[arg(long, value_name = "DIR")]
+    output_dir: Option<PathBuf>,
+    /// How many of the highest scores to show
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    top: usize,
+    #[command(flatten)]
+    inputs: InputFlags,
+}
+
+pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
+    let file = ModelFile::map(&args.file)?;
+    let model = file.open()?;
+    let graph = file.graph(&model, args.inputs.graph.as_deref())?;
+    let mut arena = file.arena(graph)?;
+    let mut session = file.session(graph, &mut arena)?;
+    args.inputs.set(&args.inputs.read()?, &mut session, None)?;
+    if let Some(folder) = &args.output_dir {
+        fs::create_dir_all(folder).with_context(|| format!("{}: cannot be made a folder", folder.display()))?;
+    }
+    session.run()?;
+
+    for (index, (tensor, array)) in graph.outputs().zip(compare::outputs(&session)?).enumerate() {
+        let name = tensor.name().map(|name| format!(" `{}`", Safe(name))).unwrap_or_default();
+        let path = args.output_dir.as_ref().map(|folder| folder.join(format!("output{index}.npy")));
+        if let Some(path) = &path {
+            save(path, |file| npy::write(file, &array.ty, &array.data))?;
+        }
+        let saved = path.map(|path| format!(", saved as {}", Safe(path.display()))).unwrap_or_default();
+        writeln!(out, "output {index}{name}: {}{saved}", array.ty)?;
+        show(out, &array, model.labels(tensor.id()), args.top)?;
+    }
+    Ok(())
+}
+
+fn show(out: &mut Stdout, array: &Array, labels: Option<Texts<'_>>, top: usize) -> io::Result<()> {
+    let (ty, len) = (array.ty, array.ty.shape.elements());
+    let are_scores = ty.element.is_float() || ty.quantization.is_some();
+    let is_vector = len > 1 && ty.shape.iter().any(|&dim| u64::from(dim) == len);
+    let classes = labels.filter(|labels| u64::from(labels.len()) == len && is_vector);
+    if classes.is_none() {
+        let value = |value: f64| match labels.filter(|_| !are_scores && value >= 0.0).and_then(|l| l.get(value as u32))
+        {
+            Some(label) => format!("{value} ({label})"),
+            None => number(value),
+        };
+        let values: Vec<_> = array.reals().take(VALUES_SHOWN).map(value).collect();
+        writeln!(out, "  {}{}", Safe(values.join(", ")), if len > VALUES_SHOWN as u64 { ", …" } else { "" })?;
+        if len > VALUES_SHOWN as u64 {
+            writeln!(out, "  {}", Statistics::of(array.reals()))?;
+        }
+    }
+    if top == 0 || !(classes.is_some() || (is_vector && are_scores)) {
+        return Ok(());
+    }
+    let mut scores: Vec<_> = array.reals().enumerate().collect();
+    scores.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let rows = scores.into_iter().take(top).map(|(index, score)| {
+        let label = classes.and_then(|labels| labels.get(index as u32));
+        row![index, number(score)].into_iter().chain(label.map(str::to_owned)).collect()
+    });
+    let heading = if classes.is_some() { row!["class", "score", "label"] } else { row!["index", "highest"] };
+    out.table("><<", [heading].into_iter().chain(rows))
+}

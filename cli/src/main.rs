@@ -1,0 +1,60 @@
+//! The `cbm` command. It holds arguments and presentation; the work is done by the libraries.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod files;
+mod flags;
+mod inputs;
+mod inspect;
+mod statistics;
+mod terminal;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::{bench, compare, convert, export, run, validate};
+use crate::terminal::Stdout;
+
+/// Converts, checks and runs Compact Binary Model files.
+#[derive(Parser)]
+#[command(name = "cbm", version)]
+#[command(after_help = "Exit status: 0 success, 1 bad input or a failed check, 2 wrong usage.")]
+enum Command {
+    /// Convert an ONNX, TFLite, safetensors, .npy or .npz file
+    Convert(convert::Args),
+    /// Show a file's records, layers, costs and tensors, even if it is damaged
+    Inspect(inspect::Args),
+    /// Check every byte of some files, and run their self-tests
+    Validate(validate::Args),
+    /// Run a model on .npy files or images
+    Run(run::Args),
+    /// Time loading and inference
+    Bench(bench::Args),
+    /// Measure a model's error against another model or reference arrays, layer by layer
+    Compare(compare::Args),
+    /// Write a file's weights as safetensors, .npz or .npy
+    Export(export::Args),
+}
+
+fn main() -> ExitCode {
+    let mut out = Stdout::new();
+    let result = match Command::parse() {
+        Command::Convert(args) => convert::main(args, &mut out),
+        Command::Inspect(args) => inspect::main(args, &mut out),
+        Command::Validate(args) => validate::main(args, &mut out),
+        Command::Run(args) => run::main(args, &mut out),
+        Command::Bench(args) => bench::main(args, &mut out),
+        Command::Compare(args) => compare::main(args, &mut out),
+        Command::Export(args) => export::main(args, &mut out),
+    };
+    match result.and(out.flush().map_err(Into::into)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
