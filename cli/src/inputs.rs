@@ -13,7 +13,7 @@ use crate::terminal::{count, note};
 #[derive(clap::Args)]
 pub(crate) struct InputFlags {
     /// A .npy, JPEG, PNG or BMP file; once for each input, in order
-    #[arg(long, short, value_name = "FILE", required = true)]
+    #[arg(long, short, value_name = "FILE")]
     input: Vec<PathBuf>,
     /// The graph to run, in a file with several
     #[arg(long, value_name = "NAME")]

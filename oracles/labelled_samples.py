@@ -1,0 +1,31 @@
+"""Checks that a converted model gives the known outputs, byte for byte, on a whole stack of samples."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from cbm_command import parser_for, require_same, score
+
+
+def main() -> int:
+    parser = parser_for(__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("inputs", type=np.load, help="an .npy file with the samples on its first axis")
+    parser.add_argument("outputs", type=np.load)
+    parser.add_argument("--target", default="generic")
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder) / "model.cbm"
+        args.cbm.call("convert", args.source, "-o", model, "--target", args.target)
+
+        def check(index: int) -> None:
+            require_same(args.cbm.run(model, [args.inputs[index : index + 1]]), [args.outputs[index : index + 1]])
+
+        tally = score(check, ((f"sample {index}", index) for index in range(len(args.inputs))), {"wrong"})
+    return 0 if tally["right"] == len(args.outputs) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
