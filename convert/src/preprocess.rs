@@ -1,7 +1,7 @@
 //! How an image becomes an input, pieced together from flags, metadata and the input's shape.
 
-use cbm_runtime::format::TensorType;
 use cbm_runtime::format::wire::{Color, Layout, Normalization, Resize};
+use cbm_runtime::format::{ElementType, TensorType};
 use cbm_runtime::reader::Contract;
 
 use crate::Error;
@@ -73,10 +73,11 @@ impl ImageOptions {
         }
     }
 
-    /// Completes the options for an input of type `ty`. Pixel scaling is never assumed, since no choice is usual.
+    /// Completes the options for an input of type `ty`. No scaling is assumed, unless it is plain `u8` pixels.
     pub fn resolve(&self, ty: &TensorType) -> Result<Preprocessing, Error> {
         let (layout, [height, width, channels]) = self.geometry(ty)?;
-        if !self.has_values() {
+        let takes_pixels = ty.element == ElementType::U8 && ty.quantization.is_none();
+        if !self.has_values() && !takes_pixels {
             return Err(unknown_scaling(ty));
         }
         let mut notes = Vec::new();
@@ -143,7 +144,7 @@ impl Preprocessing {
 fn per_channel(what: &str, values: &[f32], channels: u32) -> Result<impl Iterator<Item = f32>, Error> {
     if (values.len() != 1 && values.len() != channels as usize) || !values.iter().all(|value| value.is_finite()) {
         return Err(Error::Invalid(format!(
-            "the {what} is {values:?}; give one finite number, or one for each channel, of which the input has {channels}"
+            "the {what} is {values:?}; give one finite number, or one for each channel (the input has {channels})"
         )));
     }
     Ok(values.iter().copied().cycle().take(channels as usize))

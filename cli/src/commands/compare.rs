@@ -165,15 +165,19 @@ impl Comparison {
         let outputs = self.outputs.iter().map(|o| row(o.index, &o.difference, o.name.as_deref().unwrap_or_default()));
         out.table("><<><", [heading("output")].into_iter().chain(outputs))?;
 
-        let tolerance = self.tolerance;
+        let (tolerance, compared) = (self.tolerance, count(self.layers.len(), "layer"));
         let departing = self.outputs.iter().filter(|output| output.difference.exceeds(tolerance)).count();
         writeln!(out, "\nOutputs with a relative error above {tolerance}: {departing} of {}.", self.outputs.len())?;
         match self.layers.iter().find(|layer| layer.difference.exceeds(tolerance)) {
             Some(LayerDifference { index, operator, name, .. }) => {
-                writeln!(out, "The first layer to depart is {index}, {operator} `{}`.", Safe(name))
+                writeln!(
+                    out,
+                    "Of the {compared} compared, the first to depart is {index}, {operator} `{}`.",
+                    Safe(name)
+                )
             }
             None if self.layers.is_empty() => writeln!(out, "No layer has a reference with its name and shape."),
-            None => writeln!(out, "None of the {} compared departs.", count(self.layers.len(), "layer")),
+            None => writeln!(out, "None of the {compared} compared departs."),
         }
     }
 }

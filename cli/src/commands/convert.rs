@@ -19,7 +19,7 @@ pub(crate) struct Args {
     /// The file to write
     #[arg(short, long, value_name = "OUT.cbm")]
     output: PathBuf,
-    #[arg(long, value_name = "NAME", default_value_t, help = target_help("The processor to pack for, or a chip to fit"))]
+    #[arg(long, value_name = "NAME", default_value_t, help = target_help("A processor to pack for, or a chip to fit"))]
     target: Target,
     /// Sizes for an input that the source leaves open; once for each such input
     #[arg(long, value_name = "[NAME=]1x3x224x224")]

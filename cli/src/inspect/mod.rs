@@ -9,8 +9,9 @@ mod text;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cbm_runtime::Model;
+use clap::error::ErrorKind::MissingRequiredArgument;
 
 use self::report::Report;
 pub(crate) use self::text::edge_rows;
@@ -20,7 +21,8 @@ use crate::terminal::{Safe, Stdout, safe_json};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The .cbm file
-    file: PathBuf,
+    #[arg(required_unless_present = "html")]
+    file: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -38,8 +40,11 @@ pub(crate) struct Args {
     values: usize,
 }
 
-pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
-    let file = ModelFile::map(&args.file)?;
+pub(crate) fn main(mut args: Args, out: &mut Stdout) -> Result<()> {
+    // In `inspect --html model.cbm`, the flag has taken the model's name.
+    let path = args.file.take().or_else(|| args.html.as_mut()?.take());
+    let Some(path) = path else { clap::Error::raw(MissingRequiredArgument, "give the .cbm file\n").exit() };
+    let file = ModelFile::map(&path)?;
     if let Some(name) = &args.tensor {
         return tensor::show(out, &file, name, args.values, args.json);
     }
@@ -58,7 +63,9 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
 
     match &args.html {
         Some(Some(path)) => {
-            check_output(path, [&args.file])?;
+            check_output(path, [&file.path])?;
+            let is_model = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cbm"));
+            ensure!(!is_model, "{} is named like a model; give --html a name that ends in .html", path.display());
             let page = page(&report)?;
             save(path, |file| file.write_all(page.as_bytes()))?;
             writeln!(out, "Wrote {}", Safe(path.display()))?;

@@ -7,7 +7,10 @@ use cbm_runtime::format::Shape;
 use super::{MAX_TEXT_BYTES, literal};
 use crate::{Error, files};
 
-const MAX_LABELS: usize = 1 << 20;
+const MAX_LABELS: usize = 1 << 18;
+
+/// What may stand between an index and a name. A spreadsheet also leaves these in its empty rows and columns.
+const SEPARATORS: [char; 5] = [' ', '\t', ':', ',', ';'];
 
 /// The names of a model's classes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,12 +41,16 @@ impl Labels {
         }
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(file);
         let text = text.replace("\r\n", "\n");
-        let lines: Vec<&str> = text.trim_end().split(['\n', '\r']).map(str::trim).collect();
+        let lines: Vec<&str> = text.trim_end().split(['\n', '\r']).map(str::trim).take(MAX_LABELS + 1).collect();
+        if lines.len() > MAX_LABELS {
+            return refuse(&format!("the file is over the limit of {MAX_LABELS} lines"));
+        }
         let is_unreadable = |line: &&str| line.contains('\0') || (is_malformed && line.contains('\u{FFFD}'));
         if let Some(line) = lines.iter().position(is_unreadable) {
             return refuse(&format!("line {} is not UTF-8 text", line + 1));
         }
-        let filled: Vec<&str> = lines.iter().copied().filter(|line| !line.is_empty()).collect();
+        let filled: Vec<&str> =
+            lines.iter().copied().filter(|line| !line.trim_matches(SEPARATORS).is_empty()).collect();
         match filled.first() {
             None => return refuse("the file has no labels"),
             Some(first) if first.starts_with(['{', '[']) => match literal::parse(&text) {
@@ -51,14 +58,19 @@ impl Labels {
                     Some(names) => return Ok(names.into()),
                     None => return refuse("the file is neither a list of names nor a map from indices to names"),
                 },
-                None if first.starts_with('{') => return refuse("the file starts like JSON, but is not valid"),
+                None if first.starts_with('{') => {
+                    return refuse("the file is not valid JSON, nor a Python dict of up to 256 KiB");
+                }
                 None => {}
             },
             Some(_) => {}
         }
         let numbered = filled.iter().map(|line| split_index(line)).collect::<Option<_>>().and_then(in_order_of_index);
-        let owned = |lines: Vec<&str>| lines.into_iter().map(str::to_owned).collect();
-        Ok(Self { readings: numbered.into_iter().chain([owned(filled), owned(lines)]).collect() })
+        // In a list of characters, a blank or a comma is a name like any other.
+        let verbatim = lines.into_iter().map(str::to_owned).collect();
+        Ok(Self {
+            readings: numbered.into_iter().chain([filled.into_iter().map(unquoted).collect(), verbatim]).collect(),
+        })
     }
 
     /// The output that has an axis with one entry for each name, with those names.
@@ -76,9 +88,14 @@ impl Labels {
 
 /// Splits `3 cat`, `3: cat`, `3,cat` and the like.
 fn split_index(line: &str) -> Option<(usize, String)> {
-    const SEPARATORS: [char; 5] = [' ', '\t', ':', ',', ';'];
     let (index, name) = line.split_once(SEPARATORS)?;
-    Some((index.parse().ok()?, name.trim_start_matches(SEPARATORS).to_owned()))
+    Some((unquoted(index).parse().ok()?, unquoted(name.trim_matches(SEPARATORS))))
+}
+
+/// A cell without the quotes that a spreadsheet puts around it.
+fn unquoted(cell: &str) -> String {
+    let inner = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
+    inner.map_or(cell.to_owned(), |inner| inner.replace("\"\"", "\""))
 }
 
 /// The names by index, with empty ones in the gaps, if the indices are distinct and start at zero.

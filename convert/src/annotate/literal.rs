@@ -7,11 +7,12 @@ use super::labels::in_order_of_index;
 
 /// The Python parser backtracks, so its time doubles with each level.
 const MAX_NESTING: usize = 4;
+const MAX_PYTHON_BYTES: usize = 1 << 18;
 
 pub(super) fn parse(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().or_else(|| {
-        let text = Some(text.trim().replace(['\r', '\n'], " ")).filter(|text| nesting(text) <= MAX_NESTING)?;
-        Some(to_json(text.parse().ok()?))
+        let is_tame = text.len() <= MAX_PYTHON_BYTES && nesting(text) <= MAX_NESTING;
+        is_tame.then(|| text.trim().replace(['\r', '\n'], " ").parse().ok().map(to_json))?
     })
 }
 

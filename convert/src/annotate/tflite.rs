@@ -36,6 +36,7 @@ const ULTRALYTICS_FILES: [&str; 2] = ["metadata.json", "temp_meta.txt"];
 
 /// Tables can be shared, so a small buffer can describe any number of tensors.
 const MAX_TENSORS: usize = 64;
+const MAX_LABEL_FILES: usize = 8;
 
 pub(super) fn read(file: &Bytes, buffers: &[(String, Bytes)], hints: &mut Hints) -> Result<(), Error> {
     let mut archive = Archive::appended_to(file)?;
@@ -60,6 +61,9 @@ pub(super) fn read(file: &Bytes, buffers: &[(String, Bytes)], hints: &mut Hints)
     }
     for (index, output) in graph.tables(schema::SUBGRAPH_OUTPUTS)?.into_iter().take(MAX_TENSORS).enumerate() {
         if let Some((name, archive)) = label_file(output)?.zip(archive.as_mut()) {
+            if hints.labels.len() == MAX_LABEL_FILES {
+                return Err(Error::Invalid(format!("over {MAX_LABEL_FILES} outputs have labels")));
+            }
             hints.labels.push((Some(index), Labels::parse(&read_text(archive, name)?)?));
         }
     }

@@ -33,9 +33,17 @@ const section = (title, remark, ...content) =>
   make("section", {}, make("h2", {}, title), make("p", {}, remark), content);
 const swatch = (color) => make("span", { class: "swatch", style: tinted(color) });
 const legend = (entries) =>
-  make("div", { class: "legend" }, entries.map(([color, text]) => make("span", {}, swatch(color), text)));
+  make(
+    "div",
+    { class: "legend" },
+    entries.map(([color, text]) => make("span", {}, swatch(color), text)),
+  );
 const facts = (rows) =>
-  make("table", {}, rows.map(([key, value]) => make("tr", {}, make("td", {}, key), make("td", { class: "long" }, value))));
+  make(
+    "table",
+    {},
+    rows.map(([key, value]) => make("tr", {}, make("td", {}, key), make("td", { class: "long" }, value))),
+  );
 
 // A column has a title and a `value` for each item, and perhaps a `color`. Numeric ones may have a `bar`.
 function sortableTable(columns, items, attributesOf = () => ({})) {
@@ -43,13 +51,16 @@ function sortableTable(columns, items, attributesOf = () => ({})) {
   const peaks = columns.map((column) => (column.bar ? largest(items.map(column.value)) || 1 : null));
   const cell = (item) => (column, i) => {
     const value = column.value(item);
-    if (!isNumeric[i]) return make("td", { class: column.long ? "long" : null }, column.color && swatch(column.color(item)), value);
+    if (!isNumeric[i])
+      return make("td", { class: column.long ? "long" : null }, column.color && swatch(column.color(item)), value);
     const style = column.bar ? `--share: ${(100 * value) / peaks[i]}%` : null;
     return make("td", { class: "number", style }, column.bar && value === 0 ? "" : grouped(value));
   };
   const body = make("tbody");
   const fill = (sorted) =>
-    body.replaceChildren(...sorted.slice(0, MOST_ROWS).map((item) => make("tr", attributesOf(item), columns.map(cell(item)))));
+    body.replaceChildren(
+      ...sorted.slice(0, MOST_ROWS).map((item) => make("tr", attributesOf(item), columns.map(cell(item)))),
+    );
   const headings = columns.map((column, i) => {
     const heading = make("th", { class: isNumeric[i] ? "number" : null }, make("button", {}, column.title));
     heading.onclick = () => {
@@ -61,7 +72,8 @@ function sortableTable(columns, items, attributesOf = () => ({})) {
     return heading;
   });
   fill(items);
-  const cut = items.length > MOST_ROWS ? make("p", {}, `The first ${grouped(MOST_ROWS)} of ${grouped(items.length)}.`) : null;
+  const cut =
+    items.length > MOST_ROWS ? make("p", {}, `The first ${grouped(MOST_ROWS)} of ${grouped(items.length)}.`) : null;
   return make("div", { class: "scroll" }, make("table", {}, make("thead", {}, make("tr", {}, headings)), body), cut);
 }
 
