@@ -14,7 +14,12 @@ pub(crate) struct Needs {
     pub(crate) scratch: u32,
 }
 
-/// The reference kernels read row-major weights and use no scratch.
-pub(crate) fn needs(_family: Family, _op: &Op<'_>, _inputs: &[TensorType], _output: &TensorType) -> Needs {
-    Needs::default()
+/// Microcontrollers get what their tuned kernels ask for. Other targets run the reference kernels, which read
+/// row-major weights and use no scratch.
+pub(crate) fn needs(family: Family, op: &Op<'_>, inputs: &[TensorType], output: &TensorType) -> Needs {
+    if !family.is_microcontroller() {
+        return Needs::default();
+    }
+    let tuned = cbm_runtime::needs(op, inputs, output);
+    Needs { packing: tuned.packing, scratch: tuned.ideal_scratch }
 }

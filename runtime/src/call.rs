@@ -3,6 +3,8 @@
 //! An output may lie on a dying input, or between the rows of a live one, so kernels get no slice of their own.
 //! They read, compute, then write, each through the call. `None` means an access out of bounds.
 
+use core::ops::Range;
+
 use crate::format::op::Op;
 use crate::format::plan::Placed;
 use crate::format::{Element, Packing, TensorType};
@@ -46,6 +48,18 @@ impl<'m> Operand<'m> {
         self.row_len
     }
 
+    /// Where its first element lies, in the arena or in its data.
+    #[inline]
+    pub(crate) fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// The bytes from one row to the next.
+    #[inline]
+    pub(crate) fn pitch(&self) -> usize {
+        self.row_len * self.element_size + self.gap
+    }
+
     /// The size of each axis, if there are `RANK`.
     pub(crate) fn dims<const RANK: usize>(&self) -> Option<[usize; RANK]> {
         Some(<[u32; RANK]>::try_from(&*self.ty.shape).ok()?.map(|dim| dim as usize))
@@ -58,7 +72,7 @@ impl<'m> Operand<'m> {
 
     /// Where `count` elements from `first` on lie. They must be in one row.
     #[inline]
-    fn bytes(&self, first: usize, count: usize) -> core::ops::Range<usize> {
+    fn bytes(&self, first: usize, count: usize) -> Range<usize> {
         let gaps = if self.gap == 0 { 0 } else { first / self.row_len.max(1) * self.gap };
         let start = self.offset + first * self.element_size + gaps;
         start..start + count * self.element_size
@@ -80,6 +94,8 @@ pub(crate) struct Call<'c> {
     pub(crate) inputs: &'c dyn Fn(usize) -> Option<Operand<'c>>,
     pub(crate) output: Operand<'c>,
     pub(crate) arena: &'c mut [u8],
+    /// The bytes of the arena that the kernel may use as it likes.
+    pub(crate) scratch: Range<usize>,
 }
 
 impl<'c> Call<'c> {

@@ -21,6 +21,6 @@ pub fn evaluate(
         return Err(unsuitable);
     }
     let inputs = |index| inputs.get(index).map(|&(ty, data)| Operand::constant(ty, Packing::PLAIN, data));
-    let mut call = Call { op, inputs: &inputs, output: Operand::dense(output_type, 0), arena: output };
-    (kernels::find(kernels::ALL, op.code())?.run)(&mut call).ok_or(unsuitable)
+    let mut call = Call { op, inputs: &inputs, output: Operand::dense(output_type, 0), arena: output, scratch: 0..0 };
+    (kernels::find(kernels::REFERENCE, op.code())?.run)(&mut call).ok_or(unsuitable)
 }

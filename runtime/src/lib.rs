@@ -19,10 +19,11 @@
 //! ```
 //!
 //! [`Session::new`] links every kernel. Firmware names the ones it needs with [`Session::with_kernels`].
-//! The `std` feature adds `MappedFile` and `HeapArena`.
+//! The `std` feature adds `MappedFile` and `HeapArena`, and the `observe` feature `Session::run_observed`.
 
 #![no_std]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![cfg_attr(test, allow(clippy::unwrap_used, clippy::expect_used))]
 
 #[cfg(feature = "std")]
 extern crate std;
@@ -31,10 +32,13 @@ mod arena;
 mod call;
 mod error;
 mod evaluate;
+mod fast;
 pub mod fixed;
 #[cfg(feature = "std")]
 mod host;
 pub mod kernels;
+#[cfg(feature = "observe")]
+mod observe;
 mod self_test;
 mod session;
 mod value;
@@ -44,9 +48,12 @@ pub use cbm_reader as reader;
 pub use cbm_reader::{Model, format, include_model};
 pub use error::Error;
 pub use evaluate::evaluate;
+pub use fast::{Needs, needs};
 #[cfg(feature = "std")]
 pub use host::{HeapArena, MappedFile};
 pub use kernels::Kernel;
+#[cfg(feature = "observe")]
+pub use observe::{Observation, Observer};
 pub use self_test::generate_input;
 pub use session::Session;
 pub use value::Value;

@@ -43,7 +43,9 @@ impl<'a> Session<'a> {
         kernels: &'a [Kernel],
     ) -> Result<Self, Error> {
         let (needed, given) = (graph.arena_len(), arena.len());
-        let arena = arena.get_mut(..needed).ok_or(Error::ArenaTooSmall { needed, given })?;
+        if given < needed {
+            return Err(Error::ArenaTooSmall { needed, given });
+        }
         if !arena.as_ptr().addr().is_multiple_of(ARENA_ALIGNMENT as usize) {
             return Err(Error::ArenaMisaligned);
         }
@@ -88,10 +90,7 @@ impl<'a> Session<'a> {
 
     /// Runs all the nodes that have not yet run.
     pub fn run(&mut self) -> Result<(), Error> {
-        if self.is_finished() {
-            // Running again needs new inputs, which the first step will ask for.
-            self.check_inputs()?;
-        }
+        self.check_can_run()?;
         while self.step()?.is_some() {}
         Ok(())
     }
@@ -153,7 +152,27 @@ impl<'a> Session<'a> {
             }
         };
         let output = Operand::placed(model.placed(node.output())?);
-        (kernel.run)(&mut Call { op: *node.op(), inputs: &inputs, output, arena: self.arena })
+        let scratch = node.plan().scratch();
+        let scratch = scratch.offset as usize..scratch.end() as usize;
+        let arena = self.arena.get_mut(..self.graph.arena_len())?;
+        (kernel.run)(&mut Call { op: *node.op(), inputs: &inputs, output, arena, scratch })
+    }
+
+    /// The node that the next step will run.
+    #[cfg(feature = "observe")]
+    pub(crate) fn next_node(&self) -> Option<Node<'a>> {
+        self.graph.node(self.progress.unwrap_or(0))
+    }
+
+    /// All the bytes that the caller gave.
+    #[cfg(feature = "observe")]
+    pub(crate) fn arena(&self) -> &[u8] {
+        self.arena
+    }
+
+    /// Running again needs new inputs, where a step would only say that the run has finished.
+    pub(crate) fn check_can_run(&self) -> Result<(), Error> {
+        if self.is_finished() { self.check_inputs() } else { Ok(()) }
     }
 
     fn is_finished(&self) -> bool {

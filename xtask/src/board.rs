@@ -32,6 +32,15 @@ impl Board {
         }
     }
 
+    /// What `cbm convert --target` calls its core.
+    pub(crate) fn family(self) -> &'static str {
+        match self {
+            Self::Stm32f103 | Self::Mps2An385 => "cortex-m3",
+            Self::Stm32f405 | Self::Mps2An386 => "cortex-m4",
+            Self::Mps2An500 => "cortex-m7",
+        }
+    }
+
     pub(crate) fn rust_target(self) -> &'static str {
         match self {
             Self::Stm32f103 | Self::Mps2An385 => "thumbv7m-none-eabi",

@@ -13,6 +13,22 @@ use crate::board::{Board, Memory};
 /// The RAM that is kept free for the stack.
 const STACK_BYTES: u64 = 2048;
 
+/// A binary of the harness.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Program {
+    Infer,
+    Trace,
+}
+
+impl Program {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Infer => "infer",
+            Self::Trace => "trace",
+        }
+    }
+}
+
 /// What a firmware holds.
 pub(crate) struct Job<'a> {
     pub(crate) board: Board,
@@ -29,8 +45,8 @@ pub(crate) struct Firmware {
 }
 
 impl Job<'_> {
-    /// Builds the harness's binary called `program`, unless it does not fit the board.
-    pub(crate) fn build(&self, program: &str) -> Result<Firmware> {
+    /// Builds `program` around the model, unless it does not fit the board.
+    pub(crate) fn build(&self, program: Program) -> Result<Firmware> {
         let (board, memory) = (self.board, self.board.memory());
         let (arena, data) = (self.arena_bytes() as u64, self.data_bytes());
         ensure!(
@@ -50,7 +66,7 @@ impl Job<'_> {
         self.write(&job)?;
         self.compile(&folder, &job, program)?;
         let built = folder.join(board.rust_target()).join("release");
-        let image = fs::read(built.join(program))?;
+        let image = fs::read(built.join(program.name()))?;
         let (flash_bytes, empty_bytes) = (flash_bytes(&image)?, flash_bytes(&fs::read(built.join("empty"))?)?);
         ensure!(
             flash_bytes <= memory.flash,
@@ -60,9 +76,9 @@ impl Job<'_> {
             memory.flash,
         );
 
-        let elf = folder.join(format!("{program}-{board}-{:08x}.elf", Checksum::of(&image)));
+        let elf = folder.join(format!("{}-{board}-{:08x}.elf", program.name(), Checksum::of(&image)));
         if !elf.exists() {
-            fs::rename(built.join(program), &elf)?;
+            fs::rename(built.join(program.name()), &elf)?;
         }
         Ok(Firmware { elf, flash_bytes, code_bytes: flash_bytes.saturating_sub(data + empty_bytes) })
     }
@@ -102,12 +118,15 @@ impl Job<'_> {
         write_if_changed(&folder.join("memory.x"), memory.as_bytes())
     }
 
-    fn compile(&self, target_dir: &Path, job: &Path, program: &str) -> Result<()> {
+    fn compile(&self, target_dir: &Path, job: &Path, program: Program) -> Result<()> {
         let target = self.board.rust_target();
         let mut cargo = crate::cargo();
         cargo.current_dir(crate::root().join("devices/stm32")).env("CBM_JOB", job);
         cargo.args(["build", "--quiet", "--release", "--package", "cbm-stm32-harness", "--target", target]);
-        cargo.args(["--bin", program, "--bin", "empty", "--target-dir"]).arg(target_dir);
+        cargo.args(["--bin", program.name(), "--bin", "empty", "--target-dir"]).arg(target_dir);
+        if program == Program::Trace {
+            cargo.args(["--features", "observe"]);
+        }
         let status = cargo.status().context("cannot start cargo")?;
         ensure!(status.success(), "the firmware did not build; it needs `rustup target add {target}`");
         Ok(())

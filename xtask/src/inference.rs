@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use cbm_runtime::reader::{Graph, TensorId};
 
 use crate::emulator::{self, Emulator};
-use crate::firmware::{Firmware, Job};
+use crate::firmware::{Firmware, Job, Program};
 
 pub(crate) struct Inference {
     pub(crate) firmware: Firmware,
@@ -26,7 +26,7 @@ pub(crate) struct Cycles {
 impl Inference {
     /// Runs the only graph of a model on `inputs`, or else on the self-test's.
     pub(crate) fn run(emulator: Emulator, graph: Graph<'_>, inputs: Option<&[Vec<u8>]>) -> Result<Self> {
-        let firmware = Job { board: emulator.board, model: graph.model(), inputs }.build("infer")?;
+        let firmware = Job { board: emulator.board, model: graph.model(), inputs }.build(Program::Infer)?;
         let transcript = emulator.run(&firmware.elf)?;
         let outputs: Vec<_> = transcript.all("output").map(<[u8]>::to_vec).collect();
         ensure!(outputs.len() == graph.output_count(), "the firmware reported {} outputs", outputs.len());

@@ -1,10 +1,14 @@
 //! Developer commands. Run them with `cargo xtask`.
 
 mod board;
+mod corpus;
 mod emulator;
 mod firmware;
 mod inference;
 mod mcu;
+mod mcu_bench;
+mod mcu_test;
+mod trace;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -18,11 +22,20 @@ use clap::Parser;
 enum Task {
     /// Build a firmware around a model, and run it on an emulated board
     Mcu(mcu::Arguments),
+    /// Test the tuned kernels against the reference kernels on emulated Cortex-M3, M4 and M7
+    McuTest(mcu_test::Cases),
+    /// Run the corpus's int8 models on emulated Cortex-M3, M4 and M7, and compare each node with the host
+    McuModels(mcu_test::Models),
+    /// Measure cycles, arena, code, stack and load on an emulated Cortex-M4, beside TFLite Micro
+    McuBench(mcu_bench::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Mcu(arguments) => mcu::run(&arguments),
+        Task::McuTest(arguments) => mcu_test::cases(&arguments),
+        Task::McuModels(arguments) => mcu_test::models(&arguments),
+        Task::McuBench(arguments) => mcu_bench::run(&arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::board::Board;
 use crate::emulator::Emulator;
 use crate::inference::Inference;
+use crate::trace::{self, TracedNode};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -30,6 +31,9 @@ pub(crate) struct Arguments {
     /// Count modelled Cortex-M4 cycles; needs a C compiler
     #[arg(long)]
     cycles: bool,
+    /// Also list each node's cycles, and compare its output with the reference kernel's on this machine
+    #[arg(long)]
+    profile: bool,
     /// Give up on the emulator after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     timeout: u64,
@@ -47,19 +51,26 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let inputs = (!arguments.inputs.is_empty()).then(|| read_inputs(graph, &arguments.inputs)).transpose()?;
 
     let timeout = Duration::from_secs(arguments.timeout);
-    let emulator = Emulator { board: arguments.board, timeout, counts_cycles: arguments.cycles };
+    let emulator = Emulator { board: arguments.board, timeout, counts_cycles: arguments.cycles || arguments.profile };
     let inference = Inference::run(emulator, graph, inputs.as_deref())?;
     if let Some(folder) = &arguments.output_dir {
         write_outputs(graph, &inference.outputs, folder)?;
     }
 
-    let facts = facts(arguments.board, graph, &inference);
+    let nodes = arguments.profile.then(|| trace::run(emulator, &model, inputs.as_deref())).transpose()?;
+
+    let mut facts = facts(arguments.board, graph, &inference);
     if arguments.json {
+        facts.extend(nodes.as_ref().map(|nodes| ("nodes", nodes.iter().map(node_facts).collect())));
         println!("{:#}", Value::from_iter(facts));
     } else {
+        nodes.iter().for_each(|nodes| print_profile(nodes));
         for (key, value) in facts {
             println!("{:<24}{}", key.replace('_', " "), value.as_str().map_or_else(|| value.to_string(), Into::into));
         }
+    }
+    if let Some((index, fault)) = nodes.iter().flatten().enumerate().find_map(|(i, node)| Some((i, node.fault()?))) {
+        bail!("node {index} is the first that {fault}");
     }
     if let Some(Err(tensor)) = inference.self_test {
         bail!(cbm_runtime::Error::SelfTestFailed(tensor));
@@ -108,4 +119,33 @@ fn facts(board: Board, graph: Graph<'_>, inference: &Inference) -> Vec<(&'static
         ]);
     }
     facts
+}
+
+fn output_type(traced: &TracedNode<'_>) -> String {
+    traced.graph.model().tensor(traced.node.output()).map(|output| output.ty().to_string()).unwrap_or_default()
+}
+
+fn node_facts(traced: &TracedNode<'_>) -> Value {
+    json!({
+        "operator": traced.node.op().code().to_string(),
+        "output": output_type(traced),
+        "macs": traced.node.macs(),
+        "cycles": traced.cycles,
+        "checksum": traced.on_board.checksum,
+        "fault": traced.fault(),
+    })
+}
+
+fn print_profile(nodes: &[TracedNode<'_>]) {
+    println!("node  operator      output                      MACs     cycles  per MAC  checksum");
+    for (index, traced) in nodes.iter().enumerate() {
+        let (operator, macs, cycles) = (traced.node.op().code(), traced.node.macs(), traced.cycles.unwrap_or(0));
+        let per_mac = if macs == 0 { String::new() } else { format!("{:.2}", cycles as f64 / macs as f64) };
+        let (output, checksum, fault) = (output_type(traced), traced.on_board.checksum, traced.fault().unwrap_or(""));
+        let line = format!(
+            "{index:>4}  {operator:<13} {output:<22} {macs:>9} {cycles:>10} {per_mac:>8}  {checksum:08x}  {fault}"
+        );
+        println!("{}", line.trim_end());
+    }
+    println!();
 }

@@ -45,7 +45,7 @@ pub(super) fn dequantize(call: &mut Call<'_>) -> Option<()> {
     })
 }
 
-pub(super) fn lookup(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn lookup(call: &mut Call<'_>) -> Option<()> {
     let (x, table) = (call.input(0)?, call.constant(1)?.first_chunk::<256>()?);
     (0..x.len()).try_for_each(|i| call.set(i, *table.get(usize::from(call.get::<u8>(&x, i)?))?))
 }

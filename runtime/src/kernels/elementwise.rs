@@ -93,7 +93,7 @@ pub(super) fn select(call: &mut Call<'_>) -> Option<()> {
     })
 }
 
-pub(super) fn quantized_add(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn quantized_add(call: &mut Call<'_>) -> Option<()> {
     let Op::QAdd(add) = call.op else { return None };
     let zero_point = call.output.zero_point();
     centered_pairs(call, |a, b| {

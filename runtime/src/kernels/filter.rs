@@ -24,7 +24,7 @@ pub(super) fn float(call: &mut Call<'_>) -> Option<()> {
     filter(call, groups as usize, &Float { bias: call.constant(2)?, activation })
 }
 
-pub(super) fn quantized(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn quantized(call: &mut Call<'_>) -> Option<()> {
     let (weight_zero_point, clamp, shifts, groups) = match call.op {
         Op::QConv(conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts, conv.groups.get()),
         Op::QDense(dense, shifts) => (dense.weight_zero_point, dense.clamp, shifts, 1),

@@ -1,22 +1,25 @@
-//! One kernel for each operator. Those here are plain and portable: they are the spec, made executable.
+//! One kernel for each operator.
+//!
+//! The reference kernels in this folder are plain and portable: they are the spec, made executable. Where an operator
+//! has a tuned kernel too, its constant names that one, which gives the same bytes.
 
 mod activation;
-mod convert;
-mod elementwise;
-mod filter;
+pub(crate) mod convert;
+pub(crate) mod elementwise;
+pub(crate) mod filter;
 mod matmul;
-mod movement;
-mod pool;
-mod reduce;
+pub(crate) mod movement;
+pub(crate) mod pool;
+pub(crate) mod reduce;
 mod resample;
 mod softmax;
-mod walk;
+pub(crate) mod walk;
 
 use cbm_reader::{Graph, Model};
 
-use crate::Error;
 use crate::call::Call;
 use crate::format::op::OpCode;
+use crate::{Error, fast};
 
 /// The code that runs one operator.
 #[derive(Clone, Copy)]
@@ -49,14 +52,17 @@ pub fn needed_by<'m>(model: &'m Model<'m>) -> impl Iterator<Item = &'static str>
 }
 
 macro_rules! kernels {
-    ($($operator:ident = $run:path,)*) => {
+    ($($operator:ident = $reference:path $(| $fast:path)?,)*) => {
         $(
             #[doc = concat!("Runs [`OpCode::", stringify!($operator), "`].")]
-            pub const $operator: Kernel = Kernel { operator: OpCode::$operator, run: $run };
+            pub const $operator: Kernel = Kernel { operator: OpCode::$operator, run: [$($fast,)? $reference][0] };
         )*
 
         /// A kernel for every operator.
         pub const ALL: &[Kernel] = &[$($operator),*];
+
+        /// The reference kernel of every operator, for tests to compare with.
+        pub const REFERENCE: &[Kernel] = &[$(Kernel { operator: OpCode::$operator, run: $reference }),*];
 
         /// What this module calls each of [`ALL`].
         const NAMES: &[&str] = &[$(stringify!($operator)),*];
@@ -68,12 +74,12 @@ kernels! {
     TRANSPOSE = movement::transpose,
     SLICE = movement::slice,
     CONCAT = movement::concat,
-    PAD = movement::pad,
+    PAD = movement::pad | fast::PAD,
     GATHER = movement::gather,
     CAST = convert::cast,
     QUANTIZE = convert::quantize,
     DEQUANTIZE = convert::dequantize,
-    LOOKUP = convert::lookup,
+    LOOKUP = convert::lookup | fast::LOOKUP,
     UNARY = elementwise::unary,
     BINARY = elementwise::binary,
     COMPARE = elementwise::compare,
@@ -87,14 +93,14 @@ kernels! {
     AVERAGE_POOL = pool::average,
     SOFTMAX = softmax::float,
     INTERPOLATE = resample::interpolate,
-    Q_CONV = filter::quantized,
-    Q_DENSE = filter::quantized,
-    Q_MAX_POOL = pool::quantized_max,
-    Q_AVERAGE_POOL = pool::quantized_average,
+    Q_CONV = filter::quantized | fast::CONV,
+    Q_DENSE = filter::quantized | fast::DENSE,
+    Q_MAX_POOL = pool::quantized_max | fast::MAX_POOL,
+    Q_AVERAGE_POOL = pool::quantized_average | fast::AVERAGE_POOL,
     Q_SOFTMAX = softmax::quantized,
-    Q_ADD = elementwise::quantized_add,
+    Q_ADD = elementwise::quantized_add | fast::ADD,
     Q_MUL = elementwise::quantized_mul,
-    Q_SUM = reduce::quantized_sum,
+    Q_SUM = reduce::quantized_sum | fast::SUM,
     Q_BILINEAR = resample::quantized_bilinear,
 }
 

@@ -32,7 +32,7 @@ pub(super) fn slice(call: &mut Call<'_>) -> Option<()> {
     })
 }
 
-pub(super) fn pad(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn pad(call: &mut Call<'_>) -> Option<()> {
     let (Op::Pad(pad, margins), x) = (call.op, call.input(0)?) else { return None };
     let strides = walk::strides(&x.ty.shape);
     rearrange(call, &x, x.row_len() == call.output.row_len(), u64::from_le_bytes(pad.value), |_, axis, i| {

@@ -19,8 +19,12 @@ pub(super) fn quantized_max(call: &mut Call<'_>) -> Option<()> {
 }
 
 pub(super) fn quantized_average(call: &mut Call<'_>) -> Option<()> {
-    let rounded = |sum: i32, count: i32| ((sum + if sum > 0 { count / 2 } else { -count / 2 }) / count.max(1)) as i8;
-    pool(call, 0, |sum, x: i8| sum + i32::from(x), rounded)
+    pool(call, 0, |sum, x: i8| sum + i32::from(x), rounded_mean)
+}
+
+/// With ties rounded away from zero.
+pub(crate) fn rounded_mean(sum: i32, count: i32) -> i8 {
+    ((sum + if sum > 0 { count / 2 } else { -count / 2 }) / count.max(1)) as i8
 }
 
 /// Folds each window from `start` with `add`. `finish` is also given the number of elements, or 1 if there are none.

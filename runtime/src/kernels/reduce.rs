@@ -72,7 +72,7 @@ fn best<T: PartialOrd>(values: impl Iterator<Item = T>, search: ArgMax) -> Optio
     Some(values.enumerate().reduce(|old, new| if replaces(&new.1, &old.1) { new } else { old })?.0)
 }
 
-pub(super) fn quantized_sum(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn quantized_sum(call: &mut Call<'_>) -> Option<()> {
     let (Op::QSum(sum), x) = (call.op, call.input(0)?) else { return None };
     let (input_zero, output_zero) = (x.zero_point(), call.output.zero_point());
     lanes(&x.ty.shape, sum.axes.range())?.enumerate().try_for_each(|(to, lane)| {

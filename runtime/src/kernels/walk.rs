@@ -7,10 +7,10 @@ use crate::format::limits::MAX_RANK;
 use crate::format::op::Window;
 
 /// A number for each axis. Entries past the rank are zero.
-pub(super) type PerAxis = [usize; MAX_RANK];
+pub(crate) type PerAxis = [usize; MAX_RANK];
 
 /// The distance in elements between neighbours along each axis; zero where there is only one, so that it repeats.
-pub(super) fn strides(dims: &[u32]) -> PerAxis {
+pub(crate) fn strides(dims: &[u32]) -> PerAxis {
     let (mut strides, mut next) = ([0; MAX_RANK], 1);
     for (stride, &dim) in strides.iter_mut().zip(dims).rev() {
         *stride = if dim == 1 { 0 } else { next };
@@ -19,12 +19,12 @@ pub(super) fn strides(dims: &[u32]) -> PerAxis {
     strides
 }
 
-pub(super) fn position(index: &[usize], strides: &PerAxis) -> usize {
+pub(crate) fn position(index: &[usize], strides: &PerAxis) -> usize {
     index.iter().zip(strides).map(|(index, stride)| index * stride).sum()
 }
 
 /// Visits every index into `dims`, in row-major order, with its count.
-pub(super) fn indices(dims: &[u32], mut visit: impl FnMut(usize, &[usize]) -> Option<()>) -> Option<()> {
+pub(crate) fn indices(dims: &[u32], mut visit: impl FnMut(usize, &[usize]) -> Option<()>) -> Option<()> {
     let mut index = [0; MAX_RANK];
     let index = index.get_mut(..dims.len())?;
     for count in 0..product(dims) {

@@ -1,15 +1,35 @@
-//! What the harness firmwares share: reports to the host, time stamps, and the measuring of the stack.
+//! What the harness firmwares share: the job, reports to the host, time stamps, and the measuring of the stack.
 //!
 //! A report is one line: a key, a space, and bytes in hexadecimal. Nothing here uses `core::fmt`, which would be
 //! counted as CBM's code.
 
 #![no_std]
 
+use core::hint::black_box;
 use core::mem::MaybeUninit;
 
+use cbm_runtime::Session;
 use cortex_m::peripheral::SYST;
 use cortex_m_rt::{ExceptionFrame, exception};
 use cortex_m_semihosting::{debug, hio};
+
+/// The model, its arena's size, its kernels and its inputs.
+pub mod job {
+    include!(concat!(env!("CBM_JOB"), "/job.rs"));
+}
+
+/// Sets the job's inputs, or if it has none the self-test's.
+pub fn set_inputs(session: &mut Session<'_>) {
+    let outcome = match job::INPUTS {
+        None => session.generate_inputs(session.graph().model().self_test().map_or(0, |test| test.seed())),
+        Some(inputs) => inputs.iter().enumerate().try_for_each(|(index, input)| {
+            let slots = session.input_bytes_mut(index)?;
+            slots.iter_mut().zip(black_box(*input)).for_each(|(slot, byte)| *slot = *byte);
+            Ok(())
+        }),
+    };
+    outcome.unwrap_or_else(|_| fail("setting the inputs"));
+}
 
 /// Sends one line to the host.
 pub fn report(key: &str, bytes: &[u8]) {
@@ -40,7 +60,7 @@ pub fn fail(step: &str) -> ! {
 /// Reads SysTick's current value, at which the cycle model ends one span and starts the next.
 #[inline(never)]
 pub fn stamp() {
-    core::hint::black_box(SYST::get_current());
+    black_box(SYST::get_current());
 }
 
 const PAINT: u32 = 0xC5A3_71E9;

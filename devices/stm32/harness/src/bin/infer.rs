@@ -8,11 +8,7 @@
 use core::hint::black_box;
 
 use cbm_runtime::{Arena, Error, Model, Session};
-use cbm_stm32_harness::{exit, fail, paint_stack, report, stack_bytes, stamp};
-
-mod job {
-    include!(concat!(env!("CBM_JOB"), "/job.rs"));
-}
+use cbm_stm32_harness::{exit, fail, job, paint_stack, report, set_inputs, stack_bytes, stamp};
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
@@ -54,16 +50,4 @@ fn infer(file: &[u8], arena: &mut [u8]) {
     for index in 0..graph.output_count() {
         report("output", session.output_bytes(index).unwrap_or_else(|_| fail("reading an output")));
     }
-}
-
-fn set_inputs(session: &mut Session<'_>) {
-    let outcome = match job::INPUTS {
-        None => session.generate_inputs(session.graph().model().self_test().map_or(0, |test| test.seed())),
-        Some(inputs) => inputs.iter().enumerate().try_for_each(|(index, input)| {
-            let slots = session.input_bytes_mut(index)?;
-            slots.iter_mut().zip(black_box(*input)).for_each(|(slot, byte)| *slot = *byte);
-            Ok(())
-        }),
-    };
-    outcome.unwrap_or_else(|_| fail("setting the inputs"));
 }

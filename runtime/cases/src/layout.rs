@@ -1,0 +1,90 @@
+//! Builds a graph around a node: where its operands lie, how its weights are packed, and how much scratch it has.
+
+use cbm_runtime::format::op::{Along, Op, Operand, Span};
+use cbm_runtime::format::plan::Overlap;
+use cbm_runtime::format::{ElementType, Packing, TensorType};
+use cbm_runtime::{Needs, needs};
+use cbm_writer::{Constant, Error, Goal, GraphBuilder, Handle, Plan};
+use fastrand::Rng;
+
+use crate::subject::Subject;
+use crate::values::pick;
+
+pub(crate) fn build(rng: &mut Rng, mut graph: GraphBuilder<'_, '_>, subject: &Subject) -> Result<(), Error> {
+    let op = subject.op.get();
+    let types: Vec<_> = subject.activations.iter().copied().chain(subject.constants.iter().map(|c| c.0)).collect();
+    let output_type = op.output_type(types.iter().copied().map(Operand::constant), subject.quantization)?;
+    let Needs { packing, least_scratch: least, ideal_scratch: ideal } = needs(&op, &types, &output_type);
+    let lead = match op.overlap(true, &types[0], &output_type) {
+        Overlap::Trailing(lead) if rng.bool() => Some(lead),
+        _ => None,
+    };
+
+    // Graph inputs come before all nodes. An input with spare channels is cut to size by a view, which has gaps.
+    let spare = |rng: &mut Rng| if lead.is_some() { 0 } else { pick(rng, &[0, 0, 1, 4]) };
+    let sources = subject.activations.iter().map(|ty| graph.input(with_row_len(ty, ty.shape.row_len() + spare(rng))));
+    let sources = sources.collect::<Result<Vec<_>, _>>()?;
+    let neighbour = Some(spare(rng)).filter(|&channels| channels > 0);
+    let like_output = |channels| graph.input(with_row_len(&output_type, channels));
+    let neighbour = neighbour.map(like_output).transpose()?;
+
+    let mut inputs = Vec::new();
+    for (source, ty) in sources.into_iter().zip(&subject.activations) {
+        inputs.push(prepare(rng, &mut graph, source, ty, subject)?);
+    }
+    for (index, (ty, bytes)) in subject.constants.iter().enumerate() {
+        let others = [Packing::blocked(2, 1), Packing::blocked(4, 1), Packing::blocked(4, 4), Packing::blocked(3, 2)];
+        let packing = if rng.u8(..8) == 0 { pick(rng, &others) } else { packing };
+        let constant = Constant::from_bytes(*ty, bytes.clone());
+        inputs.push(graph.constant(if index == 0 { constant.packed(packing)? } else { constant })?);
+    }
+    let mut output = graph.quantized_node(op, &inputs, subject.quantization)?;
+    let between = rng.u32(least..=ideal);
+    let scratch =
+        pick(rng, &[ideal, ideal, ideal, ideal, least, least, between, between, least.saturating_sub(1), 0, 3000]);
+    graph.set_scratch(output, scratch)?;
+
+    if let Some(neighbour) = neighbour {
+        let axis = output_type.shape.rank() as u8 - 1;
+        output = graph.node(Op::Concat(Along { axis }), &[output, neighbour])?;
+    }
+    let mut plan = graph.plan(&[output], Goal::Speed)?;
+    if let Some(lead) = lead {
+        trail(&mut plan, lead + output_type.element.size() * pick(rng, &[0, 0, 1, 16]));
+    }
+    graph.finish_with_plan(&[output], plan)
+}
+
+fn with_row_len(ty: &TensorType, len: u32) -> TensorType {
+    ty.with_shape(ty.shape.with(ty.shape.rank() - 1, len).expect("it has a last axis"))
+}
+
+/// Cuts a graph input to `ty`, and maps its random bytes to the case's kind of values.
+fn prepare(
+    rng: &mut Rng,
+    graph: &mut GraphBuilder<'_, '_>,
+    mut x: Handle,
+    ty: &TensorType,
+    subject: &Subject,
+) -> Result<Handle, Error> {
+    let spare = graph.type_of(x)?.shape.row_len() - ty.shape.row_len();
+    if spare > 0 {
+        let mut spans: Vec<_> = ty.shape.iter().map(|&len| Span::new(0, 1, len)).collect();
+        spans[ty.shape.rank() - 1].start = pick(rng, &[0, spare]).into();
+        x = graph.node(Op::Slice(&spans), &[x])?;
+    }
+    if ty.element != ElementType::I8 {
+        return Ok(x);
+    }
+    let table = graph.constant(Constant::collect([256], (0..256).map(|_| subject.values.byte(rng))))?;
+    graph.quantized_node(Op::Lookup, &[x, table], ty.quantization)
+}
+
+/// Lays a chain out as the last node's scratch, then its output, then `lead` bytes into that all the other tensors.
+fn trail(plan: &mut Plan, lead: u32) {
+    let (output, inputs) = plan.entries.split_last_mut().expect("the graph has a node");
+    let input_offset = (output.scratch_len.get() + lead).next_multiple_of(16);
+    inputs.iter_mut().for_each(|input| input.offset = input_offset.into());
+    (output.offset, output.scratch_offset) = ((input_offset - lead).into(), 0.into());
+    plan.arena_len = plan.entries.iter().map(|entry| entry.region().end()).max().unwrap_or(0);
+}

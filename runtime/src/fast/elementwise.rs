@@ -1,0 +1,113 @@
+//! Operators that make each byte of their output from one byte of each input.
+
+use zerocopy::FromBytes;
+
+use super::inner::Inner;
+use super::memory::{Cells, Memory};
+use super::scale::Scale;
+use crate::call::{Call, Operand};
+use crate::fixed::rescale;
+use crate::format::op::{Clamp, Op};
+use crate::kernels::{convert, elementwise};
+
+/// Each input's term of the sum, for every byte.
+type Terms = [[i32; 256]; 2];
+
+/// The scratch that speeds up an addition with this many results.
+pub(super) fn add_scratch(results: usize) -> usize {
+    /// About how many results it takes to win back the making of the tables.
+    const BREAK_EVEN: usize = 400;
+    if results < BREAK_EVEN { 0 } else { size_of::<Terms>() }
+}
+
+pub(super) fn add<I: Inner>(call: &mut Call<'_>) -> Option<()> {
+    let (Op::QAdd(add), a, b) = (call.op, call.input(0)?, call.input(1)?) else { return None };
+    let is_plain = |x: &Operand<'_>| x.constant.is_none() && x.ty.shape == call.output.ty.shape;
+    let Some(scale) = Scale::new(add.output).filter(|_| is_plain(&a) && is_plain(&b)) else {
+        return elementwise::quantized_add(call);
+    };
+    let (a_zero, b_zero, zero_point) = (a.zero_point(), b.zero_point(), call.output.zero_point());
+    let sign = if add.subtract == 0 { 1 } else { -1 };
+    let a_term = |byte: u8| rescale((i32::from(byte.cast_signed()) - a_zero) << 20, add.a);
+    let b_term = |byte: u8| sign * rescale((i32::from(byte.cast_signed()) - b_zero) << 20, add.b);
+
+    let (memory, scratch) = Memory::split(call.arena, call.scratch.clone())?;
+    let terms = Terms::mut_from_prefix(scratch).ok().map(|(terms, _)| {
+        let [a_terms, b_terms] = terms;
+        for ((a, b), byte) in a_terms.iter_mut().zip(b_terms).zip(0..=u8::MAX) {
+            (*a, *b) = (a_term(byte), b_term(byte));
+        }
+        &*terms
+    });
+    for_each_run(&memory, [&a, &b, &call.output], |[a, b, output]| match terms {
+        Some(terms) => add_by_table(a, b, output, terms, scale, zero_point),
+        None => {
+            for ((a, b), output) in a.iter().zip(b).zip(output) {
+                output.set(scale.apply(a_term(a.get()) + b_term(b.get()), zero_point) as u8);
+            }
+        }
+    })?;
+    clamp::<I>(call, add.clamp)
+}
+
+#[inline(never)]
+fn add_by_table(a: &Cells, b: &Cells, output: &Cells, [a_terms, b_terms]: &Terms, scale: Scale, zero_point: i32) {
+    let term = |terms: &[i32; 256], byte: u8| terms.get(usize::from(byte)).copied().unwrap_or(0);
+    for ((a, b), output) in a.iter().zip(b).zip(output) {
+        output.set(scale.apply(term(a_terms, a.get()) + term(b_terms, b.get()), zero_point) as u8);
+    }
+}
+
+pub(super) fn lookup(call: &mut Call<'_>) -> Option<()> {
+    let (x, table) = (call.input(0)?, call.constant(1)?.first_chunk::<256>()?);
+    if x.constant.is_some() {
+        return convert::lookup(call);
+    }
+    let image = |byte: u8| table.get(usize::from(byte)).copied().unwrap_or(0);
+    for_each_run(&Memory::split(call.arena, 0..0)?.0, [&x, &call.output], |[x, output]| {
+        let ((words, rest), (output_words, output_rest)) = (x.as_chunks(), output.as_chunks());
+        for ([a, b, c, d], [p, q, r, s]) in words.iter().zip(output_words) {
+            let images = [image(a.get()), image(b.get()), image(c.get()), image(d.get())];
+            (p.set(images[0]), q.set(images[1]), r.set(images[2]), s.set(images[3]));
+        }
+        rest.iter().zip(output_rest).for_each(|(x, output)| output.set(image(x.get())));
+    })
+}
+
+/// Narrows a node's results from the range of `i8`, to which inner kernels saturate for free. Few layers need it.
+pub(super) fn clamp<I: Inner>(call: &mut Call<'_>, clamp: Clamp) -> Option<()> {
+    if clamp == Clamp::default() {
+        return Some(());
+    }
+    let (output, min, max) = (&call.output, [clamp.min as u8; 4], [clamp.max as u8; 4]);
+    let (count, len) = runs(&[output]);
+    for run in 0..count {
+        let (words, rest) =
+            call.arena.get_mut(output.offset() + run * output.pitch()..)?.get_mut(..len)?.as_chunks_mut();
+        words.iter_mut().for_each(|word| *word = I::min(I::max(*word, min), max));
+        rest.iter_mut().for_each(|byte| *byte = byte.cast_signed().max(clamp.min).min(clamp.max) as u8);
+    }
+    Some(())
+}
+
+/// The number and the length of the runs in which operands of one shape can be walked: rows, or one if none has gaps.
+fn runs(operands: &[&Operand<'_>]) -> (usize, usize) {
+    let (len, row_len) = operands.first().map_or((0, 0), |first| (first.len(), first.row_len()));
+    if operands.iter().all(|operand| operand.pitch() == row_len) { (1, len) } else { (len / row_len.max(1), row_len) }
+}
+
+fn for_each_run<const N: usize>(
+    memory: &Memory<'_>,
+    operands: [&Operand<'_>; N],
+    mut visit: impl FnMut([&Cells; N]),
+) -> Option<()> {
+    let (count, len) = runs(&operands);
+    for run in 0..count {
+        let mut cells: [&Cells; N] = [&[]; N];
+        for (cells, operand) in cells.iter_mut().zip(operands) {
+            *cells = memory.rows(operand)?.from(run, 0)?.cells.get(..len)?;
+        }
+        visit(cells);
+    }
+    Some(())
+}

@@ -1,0 +1,209 @@
+//! The inner loops in plain Rust, for cores without DSP instructions.
+
+use core::cell::Cell;
+
+use zerocopy::FromBytes;
+
+use super::{Group, Inner, LANES, NineTaps, PixelRun, Quad, Step, TapList, TileProduct, VectorProduct, Widening};
+use crate::fast::memory::Cells;
+use crate::fast::scale::Scale;
+
+pub(crate) struct Portable;
+
+impl Inner for Portable {
+    fn widen(&Widening { x, origins, len, runs, run_step, slot }: &Widening<'_>, tile: &mut [Step]) -> Option<()> {
+        for run in 0..runs {
+            for (lane, origin) in origins.into_iter().enumerate() {
+                let (mut cells, slot) = (x.get(origin + run * run_step..)?.get(..len)?, slot + run * len);
+                if let (1, [first, rest @ ..]) = (slot % 2, cells) {
+                    (*Step::slot(tile, lane, slot)?, cells) = (read(first) as i16, rest);
+                }
+                let (pairs, last) = cells.as_chunks();
+                for (step, [a, b]) in tile.get_mut(slot.div_ceil(2)..)?.iter_mut().zip(pairs) {
+                    *step.0.get_mut(lane)? = [read(a) as i16, read(b) as i16];
+                }
+                if let [last] = last {
+                    *Step::slot(tile, lane, slot + len - 1)? = read(last) as i16;
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn multiply_tile(product: &TileProduct<'_>) -> Option<()> {
+        let &TileProduct { tile, depth, weights, table, channels, output, zero_point } = product;
+        for (first, pair) in (0..channels).step_by(2).zip(table) {
+            let weights = weights.get(first * depth..)?.get(..2 * depth)?;
+            let sums = multiply_pair([pair[0].bias, pair[1].bias], weights, tile)?;
+            for ((column, channel), sums) in (first..channels).zip(pair).zip(&sums) {
+                for (lane, &sum) in sums.iter().enumerate() {
+                    output.set(lane, column, channel.scale.apply(sum, zero_point))?;
+                }
+            }
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn multiply_step([a, b]: [i32; 2], [a0, b0, a1, b1]: [u8; 4], [x0, x1]: [i16; 2]) -> [i32; 2] {
+        [add(add(a, x0, wide(a0)), x1, wide(a1)), add(add(b, x0, wide(b0)), x1, wide(b1))]
+    }
+
+    #[inline(always)]
+    fn widen_word([a, b, c, d]: [u8; 4]) -> Quad {
+        Quad([wide(a) as i16, wide(c) as i16, wide(b) as i16, wide(d) as i16])
+    }
+
+    fn multiply_vector(
+        product: &VectorProduct<'_>,
+        bias: &[[[u8; 4]; 4]],
+        scale: Scale,
+        zero_point: i32,
+        output: &Cells,
+    ) -> Option<()> {
+        for (group, (bias, cells)) in bias.iter().zip(output.get(..4 * bias.len())?.chunks(4)).enumerate() {
+            let mut sums = bias.map(i32::from_le_bytes);
+            sum_group(product, group, &mut sums)?;
+            cells.iter().zip(sums).for_each(|(cell, sum)| cell.set(scale.apply(sum, zero_point) as u8));
+        }
+        Some(())
+    }
+
+    fn sum_vector(product: &VectorProduct<'_>, sums: &mut [[i32; 4]]) -> Option<()> {
+        sums.iter_mut().enumerate().try_for_each(|(group, sums)| sum_group(product, group, sums))
+    }
+
+    fn depthwise(
+        run: &PixelRun<'_>,
+        taps: &TapList<'_>,
+        weights: &[u8],
+        group_len: usize,
+        input_zero: i8,
+    ) -> Option<()> {
+        for_each_group(run, |x, number, group, _| {
+            let weights = weights.get(number * group_len..)?;
+            let mut sums = [group[0].bias, group[1].bias, group[2].bias, group[3].bias];
+            for tap in taps.as_slice() {
+                let (x, w) = (word(x, tap.x as usize)?, weights.get(tap.weight as usize..)?.first_chunk::<4>()?);
+                let term = |sum, x: i32, weight| add(sum, x - i32::from(input_zero), wide(weight));
+                sums = [
+                    term(sums[0], x[0], w[0]),
+                    term(sums[1], x[1], w[1]),
+                    term(sums[2], x[2], w[2]),
+                    term(sums[3], x[3], w[3]),
+                ];
+            }
+            Some(sums)
+        })
+    }
+
+    fn depthwise_3x3(run: &PixelRun<'_>, [down, across]: [usize; 2]) -> Option<()> {
+        for_each_group(run, |x, _, _, rest| {
+            let NineTaps { bias, pairs: [p0, p1, p2, p3], last: Quad(last) } = NineTaps::ref_from_bytes(rest).ok()?;
+            let mut sums = *bias;
+            macro_rules! tap {
+                ($line:literal, $column:literal, $($weight:expr),*) => {
+                    let (x, w) = (word(x, $line * down + $column * across)?, [$(i32::from($weight)),*]);
+                    sums = [add(sums[0], x[0], w[0]), add(sums[1], x[1], w[1]), add(sums[2], x[2], w[2]), add(sums[3], x[3], w[3])];
+                };
+                ($line:literal, $column:literal, $pairs:ident; $half:literal) => {
+                    tap!($line, $column, $pairs[0][$half], $pairs[1][$half], $pairs[2][$half], $pairs[3][$half]);
+                };
+            }
+            tap!(0, 0, p0; 0);
+            tap!(0, 1, p0; 1);
+            tap!(0, 2, p1; 0);
+            tap!(1, 0, p1; 1);
+            tap!(1, 1, p2; 0);
+            tap!(1, 2, p2; 1);
+            tap!(2, 0, p3; 0);
+            tap!(2, 1, p3; 1);
+            tap!(2, 2, last[0], last[2], last[1], last[3]);
+            Some(sums)
+        })
+    }
+
+    #[inline(always)]
+    fn max(a: [u8; 4], b: [u8; 4]) -> [u8; 4] {
+        let max = |a, b| wide(a).max(wide(b)) as u8;
+        [max(a[0], b[0]), max(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])]
+    }
+
+    #[inline(always)]
+    fn min(a: [u8; 4], b: [u8; 4]) -> [u8; 4] {
+        let min = |a, b| wide(a).min(wide(b)) as u8;
+        [min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])]
+    }
+}
+
+// The loops below are spelled out, because firmware is built for size and the compiler would then not unroll them.
+
+#[inline(never)]
+fn multiply_pair([a, b]: [i32; 2], weights: &[u8], tile: &[Step]) -> Option<[[i32; LANES]; 2]> {
+    #[inline(always)]
+    fn half(sums: [i32; LANES], Step([p, q, r, s]): &Step, second: bool, weight: u8) -> [i32; LANES] {
+        let term = |sum, &[x0, x1]: &[i16; 2]| add(sum, if second { x1 } else { x0 }, wide(weight));
+        [term(sums[0], p), term(sums[1], q), term(sums[2], r), term(sums[3], s)]
+    }
+    let (mut a, mut b, mut tile, mut weights) = ([a; LANES], [b; LANES], tile, weights);
+    if weights.len() % 4 != 0 {
+        let ((first, steps), ([a0, b0], rest)) = (tile.split_first()?, weights.split_first_chunk()?);
+        (a, b, tile, weights) = (half(a, first, false, *a0), half(b, first, false, *b0), steps, rest);
+    }
+    for (step, [a0, b0, a1, b1]) in tile.iter().zip(weights.as_chunks().0) {
+        (a, b) = (half(a, step, false, *a0), half(b, step, false, *b0));
+        (a, b) = (half(a, step, true, *a1), half(b, step, true, *b1));
+    }
+    Some([a, b])
+}
+
+#[inline(never)]
+fn sum_group(VectorProduct { x, weights }: &VectorProduct<'_>, group: usize, sums: &mut [i32; 4]) -> Option<()> {
+    #[inline(always)]
+    fn dot(sum: i32, &Quad([x0, x2, x1, x3]): &Quad, &[w0, w1, w2, w3]: &[u8; 4]) -> i32 {
+        add(add(add(add(sum, x0, wide(w0)), x1, wide(w1)), x2, wide(w2)), x3, wide(w3))
+    }
+    let blocks = weights.as_chunks().0.as_chunks().0.get(group * x.len()..)?.get(..x.len())?;
+    *sums = x.iter().zip(blocks).fold(*sums, |[a, b, c, d], (x, [wa, wb, wc, wd])| {
+        [dot(a, x, wa), dot(b, x, wb), dot(c, x, wc), dot(d, x, wd)]
+    });
+    Some(())
+}
+
+/// Finishes and writes what `sum` gives for a group's inputs, its number, and the two parts of its record.
+#[inline(always)]
+fn for_each_group(run: &PixelRun<'_>, sum: impl Fn(&Cells, usize, &Group, &[u8]) -> Option<[i32; 4]>) -> Option<()> {
+    for pixel in 0..run.pixels {
+        let (x, output) = (run.x.get(pixel * run.x_step..)?, run.output.from(pixel, 0)?.cells.get(..run.channels)?);
+        for (number, cells) in output.chunks(4).enumerate() {
+            let record = run.table.get(number * run.record_len..)?.get(..run.record_len)?;
+            let (group, rest) = Group::ref_from_prefix(record).ok()?;
+            let sums = sum(x.get(4 * number..)?, number, group, rest)?;
+            for ((cell, channel), &sum) in cells.iter().zip(group).zip(&sums) {
+                cell.set(channel.scale.apply(sum, run.output_zero) as u8);
+            }
+        }
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn word(x: &Cells, offset: usize) -> Option<[i32; 4]> {
+    let [a, b, c, d] = x.get(offset..)?.first_chunk()?;
+    Some([read(a), read(b), read(c), read(d)])
+}
+
+#[inline(always)]
+fn read(cell: &Cell<u8>) -> i32 {
+    wide(cell.get())
+}
+
+#[inline(always)]
+fn wide(byte: u8) -> i32 {
+    byte.cast_signed().into()
+}
+
+#[inline(always)]
+fn add(sum: i32, x: impl Into<i32>, weight: i32) -> i32 {
+    sum.wrapping_add(x.into() * weight)
+}
