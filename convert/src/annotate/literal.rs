@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::labels::in_order_of_index;
 
 /// The Python parser backtracks, so its time doubles with each level.
-const MAX_NESTING: usize = 4;
+const MAX_NESTING: usize = 3;
 const MAX_PYTHON_BYTES: usize = 1 << 18;
 
 pub(super) fn parse(text: &str) -> Option<Value> {

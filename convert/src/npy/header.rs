@@ -1,5 +1,7 @@
 //! The header of a `.npy` file.
 
+use std::collections::HashMap;
+
 use cbm_runtime::format::{ElementType, TensorType};
 use npyz::{DType, Endianness, NpyHeader, Order};
 
@@ -30,6 +32,21 @@ pub(super) fn type_code(element: ElementType) -> Option<&'static str> {
     TYPE_CODES.iter().find(|(known, _)| *known == element).map(|&(_, code)| code)
 }
 
+/// The headers parsed so far. Parsing one costs more than all else about a small array, and an archive repeats them.
+#[derive(Default)]
+pub(crate) struct Headers(HashMap<Vec<u8>, Header>);
+
+impl Headers {
+    pub(super) fn of(&mut self, file: &[u8]) -> Result<Header, Error> {
+        let bytes = &file[..checked_len(file)?];
+        if !self.0.contains_key(bytes) {
+            self.0.insert(bytes.into(), Header::parse(bytes)?);
+        }
+        Ok(self.0[bytes])
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct Header {
     pub(crate) ty: TensorType,
     /// Where the data starts.
@@ -39,9 +56,8 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(crate) fn parse(file: &[u8]) -> Result<Self, Error> {
-        let len = checked_len(file)?;
-        let header = NpyHeader::from_reader(&file[..len]).map_err(|_| damaged())?;
+    fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let header = NpyHeader::from_reader(bytes).map_err(|_| damaged())?;
         let DType::Plain(dtype) = header.dtype() else { return Err(not_numbers("records")) };
         let code = format!("{}{}", dtype.type_char(), dtype.size_field());
         let &(element, _) = TYPE_CODES
@@ -50,7 +66,7 @@ impl Header {
             .ok_or_else(|| not_numbers(&format!("elements of type `{dtype}`")))?;
         Ok(Self {
             ty: TensorType::new(element, shape_of(header.shape().iter().copied())?),
-            len,
+            len: bytes.len(),
             is_big_endian: dtype.endianness() == Endianness::Big,
             is_column_major: header.order() == Order::Fortran,
         })

@@ -11,7 +11,7 @@ use cbm_runtime::format::{ElementType, Shape, TensorType};
 use npyz::{DType, WriteOptions, WriterBuilder};
 
 use self::header::Header;
-pub(crate) use self::header::MAGIC;
+pub(crate) use self::header::{Headers, MAGIC};
 use crate::{Array, Error};
 
 /// Reads the file as a graph input of type `ty`, by the rules of [`Array::fit`].
@@ -26,7 +26,11 @@ pub fn read(path: &Path) -> Result<Array, Error> {
 
 /// Like [`read`], for a file in memory. Data that needs no reordering is not copied.
 pub fn parse(file: Bytes) -> Result<Array, Error> {
-    let Header { ty, len, is_big_endian, is_column_major } = Header::parse(&file)?;
+    parse_with(&mut Headers::default(), file)
+}
+
+pub(crate) fn parse_with(headers: &mut Headers, file: Bytes) -> Result<Array, Error> {
+    let Header { ty, len, is_big_endian, is_column_major } = headers.of(&file)?;
     let (mut data, needed) = (file.slice(len..), ty.bytes());
     if (data.len() as u64) < needed {
         return Err(Error::Invalid(format!(

@@ -29,9 +29,10 @@ impl Weights {
                  uncompressed, with numpy.savez"
             )));
         }
+        let mut headers = npy::Headers::default();
         let read = |name: &String| {
-            let array =
-                archive.read(name).and_then(npy::parse).map_err(|error| error.within(format_args!("`{name}`")))?;
+            let array = archive.read(name).and_then(|file| npy::parse_with(&mut headers, file));
+            let array = array.map_err(|error| error.within(format_args!("`{name}`")))?;
             Ok((name.strip_suffix(".npy").unwrap_or(name).to_owned(), array))
         };
         Ok(Self { tensors: names.iter().map(read).collect::<Result<_, Error>>()?, ..Self::default() })

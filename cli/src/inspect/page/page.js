@@ -92,12 +92,14 @@ function layout(report) {
     );
   const entries = (parts) => legend(parts.map((part) => [part.color, `${part.kind} ${size(part.bytes)}`]));
   const metadata = { kind: "header and records", offset: 0, bytes: metadataBytes, color: PART_COLORS[0] };
+  const faultyBytes = sum(blobs.filter((blob) => blob.color === "var(--fault)").map((blob) => blob.bytes));
+  const faulty = { kind: "damaged or missing", bytes: faultyBytes, color: "var(--fault)" };
   const drawnBlobs = blobs.length > 0 && blobs.length <= MOST_DRAWN_BLOBS ? blobs : [data];
   return section(
     "The file’s layout",
     "The whole file, and below it the header and records enlarged.",
     strip([metadata, ...drawnBlobs]),
-    entries([metadata, data]),
+    entries(faulty.bytes ? [metadata, data, faulty] : [metadata, data]),
     strip(records),
     entries(records),
   );
