@@ -3,6 +3,7 @@
 
 mod activations;
 mod affine;
+pub(super) mod channels;
 pub(super) mod edges;
 mod flatten;
 mod fuse;
@@ -30,6 +31,7 @@ const PASSES: &[Pass] = &[
     padding::fold,
     flatten::reorder_weights,
     views::simplify,
+    channels::prune,
 ];
 
 pub(super) fn run(graph: Graph) -> Result<Graph> {
