@@ -13,7 +13,7 @@ import onnxruntime
 from cbm_command import Array, Cbm, WrongError, parser_for, require_same, score
 from onnx import numpy_helper
 from onnx_graphs import ALL_STEPS, QUANTIZABLE_STEPS, Graph
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
 
 TARGETS = ["generic", "cortex-m4", "rk3588"]
 
@@ -60,10 +60,19 @@ def check_qdq(cbm: Cbm, seed: int) -> None:
     activations = graph.random.choice([QuantType.QInt8, QuantType.QUInt8])
     weights = graph.random.choice([QuantType.QInt8, activations])
     is_per_channel = graph.random.random() < 0.5 and all(node.op_type != "ConvTranspose" for node in graph.nodes)
+    # In its operator format, the quantiser writes Pad nodes that are not valid ONNX.
+    uses_operators = seed % 4 == 0 and all(node.op_type != "Pad" for node in graph.nodes)
+    form = QuantFormat.QOperator if uses_operators else QuantFormat.QDQ
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         quantize_static(
-            source, path, OneSample(x), per_channel=is_per_channel, activation_type=activations, weight_type=weights
+            source,
+            path,
+            OneSample(x),
+            form,
+            per_channel=is_per_channel,
+            activation_type=activations,
+            weight_type=weights,
         )
         model = onnx.load(path)
 

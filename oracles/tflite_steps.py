@@ -107,6 +107,34 @@ def softmax(g: Graph, x: Tensor) -> Tensor:
     )
 
 
+def layer_norm(g: Graph, x: Tensor) -> Tensor:
+    """How Keras spells it."""
+    axes, shape = g.ints([3]), [*x.shape[:3], 1]
+    mean = g.node("MEAN", [x, axes], shape, g.mapping(), "Reducer", keepDims=True)
+    squares = g.node("SQUARED_DIFFERENCE", [x, mean], x.shape, g.fixed_mapping(g.random.uniform(0.02, 0.2), -128))
+    variance = g.node("MEAN", [squares, axes], shape, g.fixed_mapping(0.04, -128), "Reducer", keepDims=True)
+    if x.mapping is None:
+        variance = g.node("ADD", [variance, g.constant(g.noise([1]) ** 2 + 1)], shape, None, "Add")
+    factor = g.node("RSQRT", [variance], shape, g.fixed_mapping(g.random.uniform(0.004, 0.03), -128))
+    return g.node("MUL", [x, factor], x.shape, g.mapping(), "Mul")
+
+
+def self_product(g: Graph, x: Tensor) -> Tensor:
+    rows = g.random.choice([x.shape[1], 1])
+    matrix = reshaped(g, x, [1, 1, rows, math.prod(x.shape) // rows])
+    other = g.node("LEAKY_RELU", [matrix], matrix.shape, g.mapping(), "LeakyRelu", alpha=0.5)
+    mapping = g.mapping(0.03 * matrix.shape[3])
+    return g.node("BATCH_MATMUL", [matrix, other], [1, 1, rows, rows], mapping, "BatchMatMul", adjY=True)
+
+
+def gather(g: Graph, x: Tensor) -> Tensor:
+    if g.random.random() < 0.5:
+        indices = [[[[0, g.random.randrange(x.shape[1]), g.random.randrange(x.shape[2])] for _ in range(3)]]]
+        return g.node("GATHER_ND", [x, g.ints(indices)], [1, 1, 3, x.shape[3]], x.mapping)
+    rows = g.ints([g.random.randrange(x.shape[1]) for _ in range(3)])
+    return g.node("GATHER", [x, rows], [1, 3, *x.shape[2:]], x.mapping, "Gather", axis=1)
+
+
 def requantize(g: Graph, x: Tensor) -> Tensor:
     return g.node("QUANTIZE", [x], x.shape, g.mapping())
 
@@ -194,10 +222,10 @@ def resize(g: Graph, x: Tensor) -> Tensor:
 
 
 FILTER_STEPS: list[Step] = [conv, conv, conv, fully_connected]
-UNSIGNED_STEPS: list[Step] = [*FILTER_STEPS, pool, arithmetic, pad, strided_slice, split_and_join, rearrange]
+UNSIGNED_STEPS: list[Step] = [*FILTER_STEPS, pool, arithmetic, pad, strided_slice, split_and_join, rearrange, resize]
 FLOAT_STEPS: list[Step] = [
     *UNSIGNED_STEPS,
     *(conv, arithmetic, activate, activate, signed_activate, swish, softmax, reduce, extreme),
-    *(transpose_conv, through_batches, resize),
+    *(transpose_conv, through_batches, resize, layer_norm, self_product, gather),
 ]
 SIGNED_STEPS: list[Step] = [*FLOAT_STEPS, requantize]

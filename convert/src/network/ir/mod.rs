@@ -6,6 +6,7 @@
 mod arithmetic;
 mod constant;
 mod image;
+mod indexing;
 mod movement;
 mod resize;
 mod rewrite;

@@ -1,5 +1,6 @@
 //! ONNX's elementwise operators.
 
+use cbm_writer::format::ElementType;
 use cbm_writer::format::op::{Activation, BinaryFn, Comparison, UnaryFn};
 
 use super::node::Node;
@@ -16,6 +17,10 @@ pub(super) fn unary(n: &mut Node<'_, '_>, function: UnaryFn) -> Result<Id> {
 pub(super) fn parametric(n: &mut Node<'_, '_>, function: UnaryFn, alpha: (&str, f32), beta: (&str, f32)) -> Result<Id> {
     let (x, alpha, beta) = (n.input(0)?, n.float(alpha.0, alpha.1)?, n.float(beta.0, beta.1)?);
     n.activate(x, Activation::new(function, alpha, beta))
+}
+
+pub(super) fn leaky_relu(n: &mut Node<'_, '_>) -> Result<Id> {
+    parametric(n, UnaryFn::LEAKY_RELU, ("alpha", 0.01), ("", 0.0))
 }
 
 pub(super) fn gelu(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -72,7 +77,7 @@ pub(super) fn fold(n: &mut Node<'_, '_>, function: BinaryFn) -> Result<Id> {
 }
 
 pub(super) fn mean(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (sum, count) = (fold(n, BinaryFn::ADD)?, n.all()?.len());
+    let (sum, count) = (fold(n, BinaryFn::ADD)?, n.input_count());
     n.binary_scalar(BinaryFn::DIV, sum, count as f64)
 }
 
@@ -82,11 +87,20 @@ pub(super) fn compare(n: &mut Node<'_, '_>, comparison: Comparison, swapped: boo
 }
 
 pub(super) fn cast(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, to) = (n.input(0)?, element_type(n.int("to", 0)?)?);
-    n.cast(x, to)
+    element_type(n.int("to", 0)?).and_then(|to| n.cast_input(to))
 }
 
 pub(super) fn cast_like(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, to) = (n.input(0)?, n.source_element(1)?);
-    n.cast(x, to)
+    n.source_element(1).and_then(|to| n.cast_input(to))
+}
+
+/// scikit-learn's standardisation.
+pub(super) fn scaler(n: &mut Node<'_, '_>) -> Result<Id> {
+    let mut x = n.cast_input(ElementType::F32)?;
+    for (name, function) in [("offset", BinaryFn::SUB), ("scale", BinaryFn::MUL)] {
+        let numbers = n.floats(name)?.ok_or_else(|| format!("it has no {name}"))?;
+        let numbers = n.vector(numbers)?;
+        x = n.binary(function, x, numbers)?;
+    }
+    Ok(x)
 }

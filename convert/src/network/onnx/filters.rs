@@ -66,7 +66,10 @@ fn sliding(axes: &[Axis]) -> Sliding {
 }
 
 fn check_groups(n: &Node<'_, '_>, image: Id, weights: Id) -> Result<()> {
-    require!(n.int("group", 1)? == i64::from(n.groups(image, weights)), "its weights do not suit its channels and groups");
+    require!(
+        n.int("group", 1)? == i64::from(n.groups(image, weights)),
+        "its weights do not suit its channels and groups"
+    );
     Ok(())
 }
 
@@ -143,6 +146,11 @@ fn overhang(axis: &Axis, size: u32) -> i64 {
     let last_start = end_of_input + after - axis.reach();
     let overhang = (-last_start).rem_euclid(axis.stride);
     if last_start + overhang < end_of_input { overhang } else { 0 }
+}
+
+pub(super) fn matmul(n: &mut Node<'_, '_>) -> Result<Id> {
+    let [a, b] = n.first()?;
+    n.matmul(a, b)
 }
 
 pub(super) fn gemm(n: &mut Node<'_, '_>) -> Result<Id> {

@@ -1,7 +1,9 @@
 //! Imports ONNX files.
 
+mod branch;
 mod elementwise;
 mod filters;
+mod linear;
 mod movement;
 mod node;
 mod normalization;
@@ -13,8 +15,9 @@ mod resize;
 mod scope;
 mod side_files;
 mod tensors;
+#[cfg(test)]
+mod tests;
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -26,7 +29,7 @@ use super::Imported;
 use super::inputs::{self, DeclaredInput, Dim};
 use super::ir::Graph;
 use super::problem::{Problem, Result};
-use crate::{Error, Options, Refusal};
+use crate::{Error, Options};
 
 const OLDEST_OPSET: i64 = 7;
 
@@ -36,26 +39,16 @@ pub(super) fn import(source: Bytes, path: Option<&Path>, graph: Graph, options: 
     };
     let model = proto::Model::decode(source).map_err(|error| damaged(&error))?;
     let source = model.graph.as_ref().ok_or_else(|| damaged(&"it has no graph"))?;
-    require!(source.sparse_initializer.is_empty(), "sparse initializers are not supported; export dense weights");
     // The list of operator sets comes after the graph, so it is what a file that is cut between fields lacks.
     require!(!model.opset_import.is_empty(), "{}", damaged(&"it names no operator set"));
     let standard = model.opset_import.iter().filter(|set| operators::is_standard(&set.domain));
     let opset = standard.map(|set| set.version).max().unwrap_or(OLDEST_OPSET);
     require!(opset >= OLDEST_OPSET, "the model uses opset {opset}; export it with opset {OLDEST_OPSET} or later");
 
-    let mut scope = Scope::new(graph, &source.initializer, path, opset)?;
+    let mut scope = Scope::new(graph, path, opset);
+    scope.store(source)?;
     declare_inputs(&mut scope, &source.input, options)?;
-    let mut refusals = Vec::new();
-    for node in needed_nodes(source) {
-        let operator = match &*node.domain {
-            domain if operators::is_standard(domain) => node.op_type.clone(),
-            domain => format!("{domain}.{}", node.op_type),
-        };
-        let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
-        let refusal =
-            |Problem(reason)| Refusal { operator: operator.clone(), node: name.cloned().unwrap_or_default(), reason };
-        refusals.extend(scope.import(&operator, node).into_iter().map(refusal));
-    }
+    let refusals = scope.import_nodes(source);
     if !refusals.is_empty() {
         return Err(Error::Unsupported(refusals));
     }
@@ -67,21 +60,6 @@ pub(super) fn import(source: Bytes, path: Option<&Path>, graph: Graph, options: 
     let producer = format!("{} {}", model.producer_name, model.producer_version);
     let metadata = model.metadata_props.iter().map(|entry| (entry.key.clone(), entry.value.clone())).collect();
     Ok(Imported { graph: scope.graph, metadata, producer })
-}
-
-/// The nodes that the outputs depend on. The others may use any operator.
-fn needed_nodes(graph: &proto::Graph) -> impl Iterator<Item = &proto::Node> {
-    let mut needed: HashSet<&String> = graph.output.iter().map(|output| &output.name).collect();
-    let mut nodes = Vec::new();
-    for node in graph.node.iter().rev() {
-        // A subgraph can read any earlier value, so all that comes before one is needed.
-        let follows_subgraph = nodes.last().is_some_and(|&(_, follows)| follows);
-        if follows_subgraph || node.output.iter().any(|output| !output.is_empty() && needed.contains(output)) {
-            needed.extend(&node.input);
-            nodes.push((node, follows_subgraph || matches!(&*node.op_type, "If" | "Loop" | "Scan")));
-        }
-    }
-    nodes.into_iter().rev().map(|(node, _)| node)
 }
 
 fn tensor_type(value: &proto::ValueInfo) -> Result<&proto::TensorType> {
@@ -112,7 +90,7 @@ fn declare_inputs<'m>(scope: &mut Scope<'m>, inputs: &'m [proto::ValueInfo], opt
     let shapes = inputs::settle(&declared, &options.input_shapes)?;
     for ((input, element), shape) in declared.iter().zip(elements).zip(shapes) {
         let value = scope.graph.input(input.name, TensorType::new(element, shape))?;
-        scope.define(input.name, value)?;
+        scope.define(input.name, value, None)?;
     }
     Ok(())
 }

@@ -138,6 +138,20 @@ pub(super) fn gather(n: &mut Node<'_, '_>) -> Result<Id> {
     n.gather(x, axis, indices)
 }
 
+pub(super) fn gather_elements(n: &mut Node<'_, '_>) -> Result<Id> {
+    let [x, indices] = n.first()?;
+    let axis = n.axis(x, 0)?;
+    n.gather_elements(x, axis, indices)
+}
+
+/// How scikit-learn's exports turn a class's index into its label. The result has at least two axes.
+pub(super) fn array_feature_extractor(n: &mut Node<'_, '_>) -> Result<Id> {
+    let [x, indices] = n.first()?;
+    let (x, indices) = (n.with_rank(x, 2)?, n.reshape_inferring(indices, &[-1])?);
+    let last = n.rank(x) - 1;
+    n.gather(x, last, indices)
+}
+
 pub(super) fn pad(n: &mut Node<'_, '_>) -> Result<Id> {
     let (x, pads) = (n.input(0)?, n.required_list("pads", 1)?);
     let axes = n.list("axes", 3)?.unwrap_or_else(|| (0..n.rank(x) as i64).collect());
@@ -180,5 +194,6 @@ pub(super) fn space_to_depth(n: &mut Node<'_, '_>) -> Result<Id> {
     let [batch, channels, height, width] = n.dims(x)?;
     let (lines, columns) = (height / block, width / block);
     let merged = [batch, channels.saturating_mul(block * block), lines, columns];
-    n.regroup(x, &[batch, channels, lines, block, columns, block], &[0, 3, 5, 1, 2, 4], &merged)
+    let order = if n.word("mode", "DCR")? == "DCR" { [0, 3, 5, 1, 2, 4] } else { [0, 1, 3, 5, 2, 4] };
+    n.regroup(x, &[batch, channels, lines, block, columns, block], &order, &merged)
 }

@@ -1,5 +1,6 @@
 //! One ONNX node, while it is imported.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
 use cbm_writer::format::ElementType;
@@ -14,11 +15,56 @@ use crate::network::problem::Result;
 pub(super) struct Node<'n, 'm> {
     scope: &'n mut Scope<'m>,
     proto: &'m proto::Node,
+    /// Stands in for the node's own inputs, where one operator is imported as another.
+    substitutes: Option<Vec<Option<Id>>>,
+    /// The type that the node casts to, if it does.
+    cast_to: Option<ElementType>,
 }
 
 impl<'n, 'm> Node<'n, 'm> {
     pub(super) fn new(scope: &'n mut Scope<'m>, proto: &'m proto::Node) -> Self {
-        Self { scope, proto }
+        Self { scope, proto, substitutes: None, cast_to: None }
+    }
+
+    /// The type that the source gives the node's floats: that of its first float input, unless it casts.
+    pub(super) fn width(&self) -> Option<ElementType> {
+        let mut inputs = self.proto.input.iter().filter_map(|name| self.scope.source_element(name));
+        self.cast_to.or_else(|| inputs.find(|element| element.is_float()))
+    }
+
+    /// Casts the first input. A cast to the width that it already has in the source does not round it.
+    pub(super) fn cast_input(&mut self, to: ElementType) -> Result<Id> {
+        let (x, from) = (self.input(0)?, self.source_element(0)?);
+        self.cast_to = Some(to);
+        if from == to { Ok(x) } else { self.cast(x, to) }
+    }
+
+    /// Runs `import` as if the node had these inputs.
+    pub(super) fn with_inputs(
+        &mut self,
+        inputs: Vec<Option<Id>>,
+        import: impl FnOnce(&mut Self) -> Result<Id>,
+    ) -> Result<Id> {
+        self.substitutes = Some(inputs);
+        let result = import(self);
+        self.substitutes = None;
+        result
+    }
+
+    /// Imports the graph in an attribute, and gives its outputs.
+    pub(super) fn subgraph(&mut self, name: &str) -> Result<Vec<Id>> {
+        let source = self.attribute(name, Attribute::GRAPH)?.and_then(|found| found.g.as_ref());
+        let source = source.ok_or_else(|| format!("it has no {name}"))?;
+        self.scope.store(source)?;
+        let refusals = self.scope.import_nodes(source);
+        let causes: BTreeSet<_> =
+            refusals.iter().map(|inner| format!("{}: {:.400}", inner.operator, inner.reason)).collect();
+        require!(causes.is_empty(), "in its {name}, {}", Vec::from_iter(causes).join("; "));
+        source.output.iter().map(|output| self.scope.value(&output.name)).collect()
+    }
+
+    pub(super) fn input_count(&self) -> usize {
+        self.substitutes.as_ref().map_or(self.proto.input.len(), Vec::len)
     }
 
     pub(super) fn opset(&self) -> i64 {
@@ -30,6 +76,9 @@ impl<'n, 'm> Node<'n, 'm> {
     }
 
     pub(super) fn optional(&mut self, position: usize) -> Result<Option<Id>> {
+        if let Some(substitutes) = &self.substitutes {
+            return Ok(substitutes.get(position).copied().flatten());
+        }
         self.proto.input.get(position).filter(|name| !name.is_empty()).map(|name| self.scope.value(name)).transpose()
     }
 
@@ -46,7 +95,7 @@ impl<'n, 'm> Node<'n, 'm> {
     }
 
     pub(super) fn all(&mut self) -> Result<Vec<Id>> {
-        (0..self.proto.input.len()).map(|position| self.input(position)).collect()
+        (0..self.input_count()).map(|position| self.input(position)).collect()
     }
 
     /// An input's element type, with the width that the source gives its floats.

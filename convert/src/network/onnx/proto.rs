@@ -1,4 +1,4 @@
-//! The parts of `onnx.proto` that the importer reads. Subgraphs are not decoded, so nothing here nests.
+//! The parts of `onnx.proto` that the importer reads. The decoder limits how deep subgraphs nest.
 
 use bytes::Bytes;
 use prost::Message;
@@ -75,6 +75,8 @@ pub(super) struct Attribute {
     pub(super) s: Bytes,
     #[prost(message, optional, boxed, tag = "5")]
     pub(super) t: Option<Box<Tensor>>,
+    #[prost(message, optional, boxed, tag = "6")]
+    pub(super) g: Option<Box<Graph>>,
     #[prost(float, repeated, tag = "7")]
     pub(super) floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
@@ -88,6 +90,7 @@ impl Attribute {
     pub(super) const INT: i32 = 2;
     pub(super) const STRING: i32 = 3;
     pub(super) const TENSOR: i32 = 4;
+    pub(super) const GRAPH: i32 = 5;
     pub(super) const FLOATS: i32 = 6;
     pub(super) const INTS: i32 = 7;
 }

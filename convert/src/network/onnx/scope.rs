@@ -8,6 +8,7 @@ use cbm_writer::format::ElementType;
 use super::node::Node;
 use super::side_files::SideFiles;
 use super::{operators, proto, tensors};
+use crate::Refusal;
 use crate::network::ir::{Graph, Id};
 use crate::network::problem::{Problem, Result};
 
@@ -21,6 +22,7 @@ enum Binding<'m> {
     Lost,
 }
 
+/// One scope serves subgraphs too, since ONNX does not let them reuse an outer name.
 pub(super) struct Scope<'m> {
     pub(super) graph: Graph,
     pub(super) side_files: SideFiles<'m>,
@@ -30,31 +32,34 @@ pub(super) struct Scope<'m> {
 }
 
 impl<'m> Scope<'m> {
-    pub(super) fn new(
-        graph: Graph,
-        initializers: &'m [proto::Tensor],
-        path: Option<&'m Path>,
-        opset: i64,
-    ) -> Result<Self> {
-        let bindings = initializers.iter().map(|tensor| (&*tensor.name, Binding::Stored(tensor))).collect();
-        let four_bit =
-            initializers.iter().filter(|tensor| tensors::is_four_bit(tensor)).map(|tensor| &*tensor.name).collect();
-        let mut scope = Self { graph, side_files: SideFiles::new(path), opset, bindings, four_bit };
-        // A missing side file is reported once, as that, not by every node that needs it.
-        for tensor in initializers.iter().filter(|tensor| tensor.data_location == 1) {
-            scope.side_files.read(&mut scope.graph, &tensor.external_data, 0)?;
+    pub(super) fn new(graph: Graph, path: Option<&'m Path>, opset: i64) -> Self {
+        Self { graph, side_files: SideFiles::new(path), opset, bindings: HashMap::new(), four_bit: HashSet::new() }
+    }
+
+    /// Makes a graph's initializers known.
+    pub(super) fn store(&mut self, source: &'m proto::Graph) -> Result<()> {
+        require!(source.sparse_initializer.is_empty(), "sparse initializers are not supported; export dense weights");
+        for tensor in &source.initializer {
+            self.bindings.insert(&tensor.name, Binding::Stored(tensor));
+            self.four_bit.extend(tensors::is_four_bit(tensor).then_some(&*tensor.name));
+            // A missing side file is reported once, as that, not by every node that needs it.
+            if tensor.data_location == 1 {
+                self.side_files.read(&mut self.graph, &tensor.external_data, 0)?;
+            }
         }
-        Ok(scope)
+        Ok(())
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
         self.bindings.contains_key(name)
     }
 
-    pub(super) fn define(&mut self, name: &'m str, value: Id) -> Result<Id> {
-        let working = tensors::working(&mut self.graph, value)?;
+    /// `width` is the type that the source gives an `f32` value.
+    pub(super) fn define(&mut self, name: &'m str, value: Id, width: Option<ElementType>) -> Result<Id> {
+        let (element, working) = (self.graph.element(value), tensors::working(&mut self.graph, value)?);
         self.graph.suggest_name(working, name);
-        self.bindings.insert(name, Binding::Value(working, self.graph.element(value)));
+        let declared = width.filter(|_| element == ElementType::F32).unwrap_or(element);
+        self.bindings.insert(name, Binding::Value(working, declared));
         Ok(working)
     }
 
@@ -63,43 +68,87 @@ impl<'m> Scope<'m> {
             Some(Binding::Value(value, _)) => Ok(value),
             Some(Binding::Stored(tensor)) => {
                 let stored = tensors::constant(&mut self.graph, tensor, &mut self.side_files)?;
-                self.define(&tensor.name, stored)
+                self.define(&tensor.name, stored, None)
             }
             _ => refuse!("`{name}` is read before anything writes it"),
         }
     }
 
-    /// The element type that the source gives a name which has been read, as far as that is known.
+    /// The element type that the source gives a name which has been read.
     pub(super) fn source_element(&self, name: &str) -> Option<ElementType> {
         if let Some(&Binding::Value(_, element)) = self.bindings.get(name) { Some(element) } else { None }
     }
 
-    /// Adds a node to the graph, or gives every reason why not. A node after a refused one is checked as far as it can be.
-    pub(super) fn import(&mut self, operator: &str, node: &'m proto::Node) -> Vec<Problem> {
-        let (found, mut problems) = (operators::find(operator), Vec::new());
-        match found {
-            Some(found) => problems.extend(node.attribute.iter().filter_map(|attribute| found.check(attribute).err())),
-            None => problems.push("the operator is not supported".into()),
-        }
-        if operator != "DequantizeLinear" && node.input.iter().any(|input| self.four_bit.contains(&**input)) {
-            problems.push("4-bit integers are supported only as the weights of DequantizeLinear".into());
-        }
-        let has_inputs = !node.input.iter().any(|input| matches!(self.bindings.get(&**input), Some(Binding::Lost)));
-        let outputs =
-            found.filter(|_| has_inputs && problems.is_empty()).map(|found| (found.import)(&mut Node::new(self, node)));
-        let outputs = outputs.transpose().unwrap_or_else(|problem| {
-            problems.push(problem);
-            None
-        });
-
-        for (position, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            self.bindings.insert(name, Binding::Lost);
-            match outputs.as_ref().map(|outputs| outputs.get(position)) {
-                Some(Some(&value)) => problems.extend(self.define(name, value).err()),
-                Some(None) => problems.push(format!("its output number {position} is not supported").into()),
-                None => {}
+    /// Adds the nodes that a graph's outputs need, or gives every reason why not.
+    pub(super) fn import_nodes(&mut self, source: &'m proto::Graph) -> Vec<Refusal> {
+        let mut refusals = Vec::new();
+        for node in needed_nodes(source) {
+            let operator = match &*node.domain {
+                domain if operators::is_standard(domain) => node.op_type.clone(),
+                domain => format!("{domain}.{}", node.op_type),
+            };
+            let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
+            let name = crate::network::names::shortened(name.map_or("", |name| name));
+            for Problem(reason) in self.import(&operator, node) {
+                refusals.push(Refusal { operator: format!("{operator:.100}"), node: name.to_owned(), reason });
             }
         }
+        refusals
+    }
+
+    /// A node after a refused one has no inputs, but its operator and attributes are still checked.
+    fn import(&mut self, operator: &str, source: &'m proto::Node) -> Vec<Problem> {
+        let Some(found) = operators::find(operator) else {
+            return self.lose(source, vec!["the operator is not supported".into()]);
+        };
+        let mut problems: Vec<_> =
+            source.attribute.iter().filter_map(|attribute| found.check(attribute).err()).collect();
+        if operator != "DequantizeLinear" && source.input.iter().any(|input| self.four_bit.contains(&**input)) {
+            problems.push("4-bit integers are supported only as the weights of DequantizeLinear".into());
+        }
+        if !problems.is_empty() || source.input.iter().any(|input| self.is_lost(input)) {
+            return self.lose(source, problems);
+        }
+        let mut node = Node::new(self, source);
+        let (outputs, width) = ((found.import)(&mut node), node.width());
+        let defined = outputs.and_then(|outputs| {
+            for (position, name) in source.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+                let value =
+                    outputs.get(position).ok_or_else(|| format!("its output number {position} is not supported"))?;
+                self.define(name, *value, width)?;
+            }
+            Ok(())
+        });
+        defined.map_or_else(|problem| self.lose(source, vec![problem]), |()| Vec::new())
+    }
+
+    fn is_lost(&self, name: &str) -> bool {
+        matches!(self.bindings.get(name), Some(Binding::Lost))
+    }
+
+    fn lose(&mut self, node: &'m proto::Node, problems: Vec<Problem>) -> Vec<Problem> {
+        self.bindings.extend(node.output.iter().filter(|name| !name.is_empty()).map(|name| (&**name, Binding::Lost)));
         problems
+    }
+}
+
+/// The nodes that the outputs depend on. The others may use any operator.
+fn needed_nodes(graph: &proto::Graph) -> impl Iterator<Item = &proto::Node> {
+    let mut needed: HashSet<&str> = graph.output.iter().map(|output| &*output.name).collect();
+    let mut nodes = Vec::new();
+    for node in graph.node.iter().rev() {
+        if node.output.iter().any(|output| !output.is_empty() && needed.contains(&**output)) {
+            note_reads(node, &mut needed);
+            nodes.push(node);
+        }
+    }
+    nodes.into_iter().rev()
+}
+
+fn note_reads<'m>(node: &'m proto::Node, names: &mut HashSet<&'m str>) {
+    names.extend(node.input.iter().map(|input| &**input));
+    for subgraph in node.attribute.iter().filter_map(|attribute| attribute.g.as_ref()) {
+        names.extend(subgraph.output.iter().map(|output| &*output.name));
+        subgraph.node.iter().for_each(|node| note_reads(node, names));
     }
 }

@@ -3,6 +3,7 @@
 
 mod filter;
 pub(crate) mod tables;
+mod wide;
 
 use cbm_writer::format::op::{BinaryFn, Clamp, Op, QAdd, QMul, QSum, Quantize, Rescale, Rounding};
 use cbm_writer::format::{ElementType, Quantization};
@@ -34,7 +35,10 @@ impl Output {
 
 /// The nearest multiplier and shift to `real`.
 pub(crate) fn rescale(real: f64) -> Result<Rescale> {
-    require!((0.0..f64::from(i32::MAX)).contains(&real), "the scales of a quantised node differ by a factor of {real}");
+    require!(
+        (0.0..f64::from(i32::MAX)).contains(&real),
+        "the scales of a quantised node differ by a factor of {real:.1e}"
+    );
     let (fraction, exponent) = libm::frexp(real);
     Ok(match (fraction * 2f64.powi(31)).round() as i64 {
         0x8000_0000 if exponent >= -32 => Rescale::new(1 << 30, exponent as i8 + 1),

@@ -2,7 +2,9 @@
 //!
 //! Each takes scales, and gives a function from input steps to output steps, both counted from the zero point.
 
-use cbm_runtime::fixed::{self, exp, one_over_one_plus, shift_right, two_over_one_plus};
+use cbm_runtime::fixed::{self, exp, multiply, one_over_one_plus, shift_right, two_over_one_plus};
+
+use cbm_writer::format::op::Rescale;
 
 use super::rescale;
 use crate::network::problem::Result;
@@ -60,4 +62,32 @@ pub(crate) fn hard_swish(input: f32, output: f32) -> Result<impl Fn(i32) -> i32>
         let gated = ((gate + (1 << 15)) >> 1) * times(fine, to_output.multiplier.get()) / (1 << 15);
         shift_right(gated, to_output.shift.unsigned_abs().into())
     })
+}
+
+/// `1 / sqrt(x)`; the highest value where `x` is not positive.
+pub(crate) fn inverse_root(input: f32, output: f32) -> Result<impl Fn(i32) -> i32> {
+    const FRACTION_BITS: i8 = 20;
+    let mut to_output = rescale(1.0 / f64::from(input.sqrt() * output))?;
+    to_output.shift -= FRACTION_BITS;
+    require!(to_output.shift >= -31, "the output's scale is too coarse for the input's");
+    Ok(move |steps: i32| {
+        let root = match steps {
+            ..=0 => return i32::MAX,
+            1 => Rescale::new(i32::MAX, 0),
+            _ => inverse_root_of(steps),
+        };
+        fixed::rescale(fixed::rescale(1, Rescale { shift: root.shift + FRACTION_BITS, ..root }), to_output)
+    })
+}
+
+/// For `x` from 2 to 255: five Newton steps in Q3, after scaling by a power of 4.
+fn inverse_root_of(x: i32) -> Rescale {
+    const HALF_ROOT_TWO: i32 = 1_518_500_250;
+    let pairs = (x.leading_zeros() as i8 - 1) / 2 - 1;
+    let half = shift_right(x << (2 * pairs) >> 1, 1);
+    let estimate = (0..5).fold(1 << 28, |y, _| {
+        let cube = multiply(multiply(y, y), y).saturating_mul(64);
+        (multiply(3 << 27, y) - multiply(half, cube)).saturating_mul(8)
+    });
+    Rescale::new(multiply(estimate, HALF_ROOT_TWO) << (pairs - 11).max(0), (pairs - 11).min(0))
 }

@@ -94,8 +94,8 @@ pub(super) fn hard_swish(n: &mut Node<'_, '_>) -> Result<Id> {
 }
 
 pub(super) fn rsqrt(n: &mut Node<'_, '_>) -> Result<Id> {
-    let [x] = unquantized(n)?;
-    n.inverse_root(x)
+    let x = n.input(0)?;
+    if n.is_quantized(x) { with_table(n, Activation::NONE, tables::inverse_root) } else { n.inverse_root(x) }
 }
 
 fn require_scale(scale: f32, steps: f32) -> Result<()> {
@@ -156,7 +156,12 @@ pub(super) fn square(n: &mut Node<'_, '_>) -> Result<Id> {
 }
 
 pub(super) fn squared_difference(n: &mut Node<'_, '_>) -> Result<Id> {
-    let difference = plain_binary(n, BinaryFn::SUB)?;
+    let [a, b] = n.first()?;
+    if n.is_quantized(a) {
+        let to = n.output_quantization()?;
+        return n.quantized_squared_difference(a, b, to);
+    }
+    let difference = n.binary(BinaryFn::SUB, a, b)?;
     n.binary(BinaryFn::MUL, difference, difference)
 }
 

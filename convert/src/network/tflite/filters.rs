@@ -1,7 +1,7 @@
 //! TFLite's convolutions, matrix products, pools and resizes.
 
-use cbm_writer::format::ElementType;
-use cbm_writer::format::op::{BinaryFn, Op};
+use cbm_writer::format::op::{BinaryFn, Op, UnaryFn};
+use cbm_writer::format::{Element, ElementType};
 
 use super::node::Node;
 use crate::network::ir::{Axis, Id, Sliding, sizes};
@@ -75,11 +75,8 @@ pub(super) fn transpose_conv(n: &mut Node<'_, '_>) -> Result<Id> {
     let ([_, stored, x], output_shape) = (n.first()?, sizes(&n.list(0, "the output's shape")?)?);
     let ([_, height, width, _], [_, taps_y, taps_x, _]) = (n.dims(x)?, n.dims(stored)?);
     let [_, lines, columns, _] = *output_shape else { refuse!("its output's shape is {output_shape}") };
-    // The padding is that of the convolution that this one reverses; the far end takes up any difference.
-    let mut sliding = sliding(n, [lines, columns], [taps_y.into(), taps_x.into()], [1, 1])?;
-    for (axis, (input, output)) in sliding.0.iter_mut().zip([(height, lines), (width, columns)]) {
-        axis.padding[1] = axis.spread(input) - axis.padding[0] - i64::from(output);
-    }
+    let reversed = sliding(n, [lines, columns], [taps_y.into(), taps_x.into()], [1, 1])?;
+    let sliding = transposed(reversed, [height, width], [lines, columns]);
     if n.is_quantized(x) {
         let (weights, output) = (quantized_weights(n, stored, 0, 3)?, n.quantized_output(3)?);
         let zero = n.scalar_like(weights.values, weights.zero_point.into())?;
@@ -90,6 +87,29 @@ pub(super) fn transpose_conv(n: &mut Node<'_, '_>) -> Result<Id> {
     let (weights, bias) = (n.real(1)?, real_bias(n, 3)?);
     let result = n.conv_transpose(x, weights, bias, sliding)?;
     n.activated(result, 3)
+}
+
+/// The padding is that of the convolution that this one reverses; the far end takes up any difference.
+fn transposed(mut reversed: Sliding, inputs: [u32; 2], outputs: [u32; 2]) -> Sliding {
+    for ((axis, input), output) in reversed.0.iter_mut().zip(inputs).zip(outputs) {
+        axis.padding[1] = axis.spread(input) - axis.padding[0] - i64::from(output);
+    }
+    reversed
+}
+
+/// MediaPipe's custom operator. Its options are three integers: 1 for SAME or 2 for VALID, then the two strides.
+pub(super) fn transpose_conv_with_bias(n: &mut Node<'_, '_>) -> Result<Id> {
+    let &[padding @ (1 | 2), stride_x, stride_y] = &*i32::decode(n.custom_options()).take(4).collect::<Vec<_>>() else {
+        refuse!("its options are not understood")
+    };
+    let (x, weights, bias) = (n.input(0)?, n.real(1)?, real_bias(n, 2)?);
+    let ([_, height, width, _], [_, taps_y, taps_x, _]) = (n.dims(x)?, n.dims(weights)?);
+    let axis = |size: u32, taps: u32, stride: i32| -> Result<Axis> {
+        let axis = Axis::new(taps.into(), stride.into(), 1)?;
+        let total = (axis.taps - (i64::from(size) - 1) % axis.stride - 1).max(0);
+        Ok(if padding == 1 { axis.sharing(total, false) } else { axis })
+    };
+    n.conv_transpose(x, weights, bias, Sliding([axis(height, taps_y, stride_y)?, axis(width, taps_x, stride_x)?]))
 }
 
 pub(super) fn fully_connected(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -115,18 +135,14 @@ pub(super) fn fully_connected(n: &mut Node<'_, '_>) -> Result<Id> {
 pub(super) fn batch_matmul(n: &mut Node<'_, '_>) -> Result<Id> {
     let [a, stored] = n.first()?;
     let (a, is_b_transposed) = (if n.option(0, false)? { n.transpose_matrices(a)? } else { a }, n.option(1, false)?);
-    if n.is_quantized(a) {
-        require!(
-            n.is_constant(stored) && n.rank(stored) == 2,
-            "when quantised, its second input must be a constant matrix"
-        );
+    if n.is_quantized(a) && n.is_constant(stored) && n.rank(stored) == 2 {
         let values = if is_b_transposed { stored } else { n.transpose_matrices(stored)? };
         let (weights, to) = (quantized_weights(n, values, (!is_b_transposed).into(), 2)?, n.output_quantization()?);
         return n.quantized_filter(Filter::Dense, a, &weights, to.into());
     }
-    let b = n.real(1)?;
+    let b = if n.is_quantized(a) { stored } else { n.real(1)? };
     let b = if is_b_transposed { n.transpose_matrices(b)? } else { b };
-    n.matmul(a, b)
+    if n.is_quantized(a) { n.output_quantization().and_then(|to| n.quantized_matmul(a, b, to)) } else { n.matmul(a, b) }
 }
 
 pub(super) fn pool(n: &mut Node<'_, '_>, is_max: bool) -> Result<Id> {
@@ -196,11 +212,24 @@ pub(super) fn resize_nearest(n: &mut Node<'_, '_>) -> Result<Id> {
 
 pub(super) fn resize_bilinear(n: &mut Node<'_, '_>) -> Result<Id> {
     let (x, stretches) = (n.input(0)?, Stretch::both(n, 2)?);
-    if n.element(x) == ElementType::I8 {
+    let stored = n.declared_input(0)?.element()?;
+    if stored == ElementType::I8 {
         let mut table = |s: Stretch| n.collect([s.to, 3], (0..s.to).flat_map(|output| s.fixed_point(output)));
         let (rows, columns) = (table(stretches[0])?, table(stretches[1])?);
         return n.node(Op::QBilinear, &[x, rows, columns]);
     }
+    if stored == ElementType::F32 {
+        return interpolate(n, x, stretches);
+    }
+    // Unsigned bytes are interpolated as floats, and rounded up from a half.
+    let (ty, floats) = (n.ty(x), n.cast(x, ElementType::F32)?);
+    let resized = interpolate(n, floats, stretches)?;
+    let raised = n.binary_scalar(BinaryFn::ADD, resized, 0.5)?;
+    let rounded = n.unary(UnaryFn::FLOOR, raised)?;
+    n.cast_quantized(rounded, ty.element, ty.quantization)
+}
+
+fn interpolate(n: &mut Node<'_, '_>, x: Id, stretches: [Stretch; 2]) -> Result<Id> {
     stretches.into_iter().filter(|stretch| stretch.from != stretch.to).try_fold(x, |x, stretch| {
         n.resize_weighted(x, stretch.axis, [stretch.to, 2], |output| {
             let place = f64::from(stretch.scaled(output) - if stretch.half_pixel_centers { 0.5 } else { 0.0 });

@@ -7,6 +7,7 @@ mod movement;
 mod node;
 mod operators;
 mod schema;
+mod sparse;
 mod tensors;
 
 use bytes::Bytes;

@@ -80,9 +80,14 @@ pub(super) fn pack(n: &mut Node<'_, '_>) -> Result<Id> {
     n.concat(&parts, axis)
 }
 
-/// All inputs. Those of the older `u8` models may each have a scale of their own.
+/// All inputs. Those of the older `u8` models may each have a scale of their own, which TFLite changes in floats.
 fn on_output_scale(n: &mut Node<'_, '_>) -> Result<Vec<Id>> {
-    let rescaled = |n: &mut Node<'_, '_>, part| n.output_quantization().and_then(|to| n.requantize(part, to));
+    let rescaled = |n: &mut Node<'_, '_>, part| {
+        let (from, to) = (n.quantization(part)?, n.output_quantization()?);
+        let (ratio, zero) = (from.scale.get() * (1.0 / to.scale.get()), (from.zero_point.get() + 128) as f32);
+        let convert = |steps: i32| ((steps as f32 + zero) * ratio - zero * ratio).round() as i32;
+        if from == to { Ok(part) } else { n.lookup(part, to.into(), convert) }
+    };
     n.all()?.into_iter().map(|part| if n.is_quantized(part) { rescaled(n, part) } else { Ok(part) }).collect()
 }
 

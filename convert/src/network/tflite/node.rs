@@ -22,6 +22,7 @@ pub(super) struct Node<'n, 'b> {
     outputs: Vec<i32>,
     options_tag: u8,
     options: Option<Table<'b>>,
+    custom_options: &'b [u8],
 }
 
 impl<'n, 'b> Node<'n, 'b> {
@@ -30,7 +31,15 @@ impl<'n, 'b> Node<'n, 'b> {
             (tensors.list(graph, table, operator::INPUTS)?, tensors.list(graph, table, operator::OUTPUTS)?);
         let options_tag = table.scalar(operator::BUILTIN_OPTIONS_TYPE, 0)?;
         let options = table.table(operator::BUILTIN_OPTIONS)?.filter(|_| options_tag != 0);
-        Ok(Self { graph, tensors, inputs, outputs, options_tag, options })
+        Ok(Self {
+            graph,
+            tensors,
+            inputs,
+            outputs,
+            options_tag,
+            options,
+            custom_options: table.bytes(operator::CUSTOM_OPTIONS)?,
+        })
     }
 
     pub(super) fn import(&mut self, name: &str) -> Result<()> {
@@ -41,6 +50,9 @@ impl<'n, 'b> Node<'n, 'b> {
             if let Some(slot) = (fields..fields + 16).find(|&slot| options.has(slot)) {
                 refuse!("its option number {slot} is newer than this converter");
             }
+        }
+        if self.inputs.iter().any(|&index| self.tensors.is_lost(index)) {
+            return self.give_up().map(drop);
         }
         let values = (operator.import)(self)?;
         require!(values.len() == self.outputs.len(), "it has {} outputs, not {}", self.outputs.len(), values.len());
@@ -63,11 +75,17 @@ impl<'n, 'b> Node<'n, 'b> {
     }
 
     /// Puts stand-ins for the outputs, so that later operators can be checked too. Gives a name for the node.
-    pub(super) fn give_up(self) -> Result<String> {
+    ///
+    /// Nothing can stand in for a constant, so the operators that read one are checked without their inputs.
+    pub(super) fn give_up(&mut self) -> Result<String> {
+        let is_constant = !self.inputs.iter().any(|&index| self.tensors.is_activation(self.graph, index));
         for &index in &self.outputs {
             let tensor = self.tensors.get(index)?;
             let stand_in = tensor.shape().and_then(|shape| self.graph.input("", tensor.working_type(shape)?));
-            stand_in.into_iter().for_each(|value| self.tensors.set(index, value));
+            match stand_in.ok().filter(|_| !is_constant) {
+                Some(value) => self.tensors.set(index, value),
+                None => self.tensors.lose(index),
+            }
         }
         let name = self.outputs.first().map_or(Ok(""), |&index| self.tensors.get(index)?.name())?;
         Ok(crate::network::names::shortened(name).to_owned())
@@ -149,6 +167,10 @@ impl<'n, 'b> Node<'n, 'b> {
             Some(options) => options.scalar(slot, default),
             None => Ok(default),
         }
+    }
+
+    pub(super) fn custom_options(&self) -> &'b [u8] {
+        self.custom_options
     }
 
     pub(super) fn integer_option(&self, slot: usize, default: i32) -> Result<i64> {

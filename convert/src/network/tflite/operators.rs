@@ -52,6 +52,7 @@ operators! {
     "CONCATENATION" (10, 2) => m::concatenation,
     "CONV_2D" (1, 7) => f::conv,
     "COS" => |n| e::unary(n, UnaryFn::COS),
+    "DENSIFY" => |n| n.input(0),
     "DEPTHWISE_CONV_2D" (2, 7) => f::depthwise_conv,
     "DEPTH_TO_SPACE" (94, 1) => m::depth_to_space,
     "DEQUANTIZE" => |n| n.real(0),
@@ -67,6 +68,7 @@ operators! {
     "FLOOR_MOD" => |n| e::plain_binary(n, BinaryFn::MOD),
     "FULLY_CONNECTED" (8, 5) => f::fully_connected,
     "GATHER" (23, 2) => m::gather,
+    "GATHER_ND" => |n| n.first().and_then(|[x, indices]| n.gather_nd(x, indices)),
     "GELU" (116, 1) => e::gelu,
     "GREATER" => |n| e::compare(n, Comparison::LESS, true),
     "GREATER_EQUAL" => |n| e::compare(n, Comparison::LESS_OR_EQUAL, true),
@@ -135,4 +137,5 @@ operators! {
     "TRANSPOSE_CONV" (49, 5) => f::transpose_conv,
     "UNPACK" (64, 2) => m::unpack,
     "ZEROS_LIKE" => m::zeros_like,
+    "custom operator Convolution2DTransposeBias" => f::transpose_conv_with_bias,
 }

@@ -17,7 +17,9 @@ slots! {
     sub_graph { TENSORS = 0, INPUTS = 1, OUTPUTS = 2, OPERATORS = 3 }
     tensor { SHAPE = 0, TYPE = 1, BUFFER = 2, NAME = 3, QUANTIZATION = 4, IS_VARIABLE = 5, SPARSITY = 6, SHAPE_SIGNATURE = 7, EXTERNAL_BUFFER = 10 }
     quantization_parameters { SCALE = 2, ZERO_POINT = 3, DETAILS_TYPE = 4, QUANTIZED_DIMENSION = 6 }
-    operator { OPCODE_INDEX = 0, INPUTS = 1, OUTPUTS = 2, BUILTIN_OPTIONS_TYPE = 3, BUILTIN_OPTIONS = 4 }
+    operator { OPCODE_INDEX = 0, INPUTS = 1, OUTPUTS = 2, BUILTIN_OPTIONS_TYPE = 3, BUILTIN_OPTIONS = 4, CUSTOM_OPTIONS = 5 }
+    sparsity_parameters { TRAVERSAL_ORDER = 0, BLOCK_MAP = 1, DIM_METADATA = 2 }
+    dimension_metadata { FORMAT = 0, DENSE_SIZE = 1, ARRAY_SEGMENTS_TYPE = 2, ARRAY_INDICES_TYPE = 4 }
     operator_code { DEPRECATED_BUILTIN_CODE = 0, CUSTOM_CODE = 1, BUILTIN_CODE = 3 }
     buffer { DATA = 0, OFFSET = 1, SIZE = 2 }
     metadata { NAME = 0, BUFFER = 1 }

@@ -2,6 +2,8 @@
 //!
 //! Quantised `u8` tensors become `i8` ones with the same real values, so that both kinds of model share all code.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use cbm_writer::format::{ElementType, Quantization, Shape, TensorType};
 
@@ -17,12 +19,14 @@ pub(super) struct Tensors<'b> {
     buffers: Vec<Table<'b>>,
     declared: Vec<Table<'b>>,
     values: Vec<Option<Id>>,
+    /// The outputs of refused operators that have no stand-in.
+    lost: HashSet<i32>,
 }
 
 impl<'b> Tensors<'b> {
     pub(super) fn new(source: &'b Bytes, model: &Table<'b>, subgraph: &Table<'b>) -> Result<Self> {
         let (buffers, declared) = (model.tables(schema::model::BUFFERS)?, subgraph.tables(schema::sub_graph::TENSORS)?);
-        let tensors = Self { source, buffers, values: vec![None; declared.len()], declared };
+        let tensors = Self { source, buffers, values: vec![None; declared.len()], declared, lost: HashSet::new() };
         // A file that is cut short is reported as that, not as a list of nodes that lack their weights.
         (0..tensors.buffers.len() as u32).try_for_each(|index| tensors.buffer(index).map(drop))?;
         Ok(tensors)
@@ -45,6 +49,18 @@ impl<'b> Tensors<'b> {
         self.values[index as usize] = Some(value);
     }
 
+    pub(super) fn lose(&mut self, index: i32) {
+        self.lost.insert(index);
+    }
+
+    pub(super) fn is_lost(&self, index: i32) -> bool {
+        self.lost.contains(&index)
+    }
+
+    pub(super) fn is_activation(&self, graph: &Graph, index: i32) -> bool {
+        self.values.get(index as usize).is_some_and(|value| value.is_some_and(|value| !graph.is_constant(value)))
+    }
+
     pub(super) fn value(&mut self, graph: &mut Graph, index: i32) -> Result<Id> {
         let tensor = self.get(index)?;
         if let Some(value) = self.values[index as usize] {
@@ -56,7 +72,9 @@ impl<'b> Tensors<'b> {
             !tensor.0.scalar(tensor::IS_VARIABLE, false)?,
             "tensors that keep state between runs are not supported"
         );
-        require!(!tensor.0.has(tensor::SPARSITY), "sparse tensors are not supported");
+        if let Some(sparsity) = tensor.0.table(tensor::SPARSITY)? {
+            data = super::sparse::densify(graph, &sparsity, &ty, &data)?;
+        }
         require!(tensor.0.scalar(tensor::EXTERNAL_BUFFER, 0u32)? == 0, "weights in other files are not supported");
         require!(!data.is_empty() || ty.bytes() == 0, "`{}` is read, but has no data", tensor.name()?);
         if ty.element == ElementType::I4 && ty.bytes() == data.len() as u64 {
