@@ -22,9 +22,8 @@ impl<'a> Blob<'a> {
 
     /// The bytes, once they have matched their checksum. Each call checks them again.
     pub fn bytes(&self) -> Result<&'a [u8], Error> {
-        let bytes = self.bytes_skipping_checksum();
-        let padded = self.first(bytes.len() + (bytes.len().wrapping_neg() & (self.alignment as usize - 1)));
-        if Checksum::of(padded) != self.entry.checksum.get() {
+        let (bytes, padded) = (self.bytes_skipping_checksum(), self.padded_bytes_skipping_checksum());
+        if Checksum::of(padded) != self.checksum() {
             return Err(Error::new(ErrorKind::DataChecksum, self.offset(), 0));
         }
         check_padding(padded.get(bytes.len()..).unwrap_or_default()).map_err(|fault| fault.locate(self.file))?;
@@ -35,6 +34,18 @@ impl<'a> Blob<'a> {
     #[inline]
     pub fn bytes_skipping_checksum(&self) -> &'a [u8] {
         self.first(self.entry.len.get() as usize)
+    }
+
+    /// The bytes and their padding, damaged or not, for a program that computes checksums its own way.
+    #[inline]
+    pub fn padded_bytes_skipping_checksum(&self) -> &'a [u8] {
+        let len = self.bytes_skipping_checksum().len();
+        self.first(len + (len.wrapping_neg() & (self.alignment as usize - 1)))
+    }
+
+    /// The CRC-32 that the bytes and their padding must have.
+    pub fn checksum(&self) -> u32 {
+        self.entry.checksum.get()
     }
 
     /// Validation put the blob and its padding inside the file, so its offset and length fit in `usize`.

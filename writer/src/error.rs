@@ -33,6 +33,9 @@ pub enum Error {
     /// Two tensors, or two graphs, have one name.
     #[error("the name {0:?} is used twice")]
     DuplicateName(String),
+    /// Two models that are to be joined have self-tests with different seeds, and a file has only one.
+    #[error("the models' self-tests have different seeds; convert them all with one version of CBM")]
+    DifferentSeeds,
     /// A custom record has a kind that the spec defines.
     #[error("record kind {0} is defined by the spec; use a vendor kind, from 0x8000 up")]
     ReservedRecord(RecordKind),

@@ -1,0 +1,55 @@
+//! How a model fits each block of a chip's memory.
+
+use cbm_convert::Target;
+
+use crate::terminal::row;
+
+/// The blocks of RAM that an arena can lie in, with their sizes in KiB. One block may be part of another.
+fn ram_blocks(chip: &str) -> &'static [(&'static str, u64)] {
+    match chip {
+        "stm32f103" => &[("SRAM", 20)],
+        "stm32f405" | "stm32f407" => &[("SRAM", 128), ("CCM (no DMA)", 64)],
+        "stm32f412" => &[("SRAM", 256)],
+        "stm32f746" => &[("DTCM and SRAM", 320), ("DTCM alone", 64)],
+        "stm32f765" => &[("DTCM and SRAM", 512), ("DTCM alone", 128)],
+        "stm32h743" => &[("AXI SRAM", 512), ("SRAM1 to 3", 288), ("DTCM", 128), ("SRAM4", 64)],
+        _ => &[],
+    }
+}
+
+/// A table of the bytes that each block has to spare, or lacks. A target that is no chip has none.
+pub(crate) fn table(target: Target, file_bytes: u64, arena_bytes: u64) -> Vec<Vec<String>> {
+    let Some(chip) = target.chip else { return Vec::new() };
+    let spare = |size: u64, needed: u64| match size.checked_sub(needed) {
+        Some(spare) => format!("{spare} spare"),
+        None => format!("{} short", needed - size),
+    };
+    let mut rows = vec![
+        row!["block", "bytes", "with the model", "with the arena", "with both"],
+        row!["flash", chip.flash, spare(chip.flash, file_bytes)],
+    ];
+    for &(name, kib) in ram_blocks(target.name) {
+        let size = kib * 1024;
+        rows.push(row![
+            name,
+            size,
+            spare(size, file_bytes),
+            spare(size, arena_bytes),
+            spare(size, file_bytes + arena_bytes)
+        ]);
+    }
+    rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_chip_has_blocks_and_the_largest_is_the_converters_limit() {
+        for target in Target::ALL {
+            let largest = ram_blocks(target.name).iter().map(|(_, kib)| kib * 1024).max();
+            assert_eq!(largest, target.chip.map(|chip| chip.ram), "{target}");
+        }
+    }
+}
