@@ -98,7 +98,8 @@ def window(g: Graph, x: Tensor, taps: list[int], dilates: bool) -> dict[str, Any
     dilations = g.each_axis(x, 1, 2 if dilates else 1)
     if any((size - 1) * gap >= room for size, gap, room in zip(taps, dilations, x.shape[2:], strict=True)):
         raise ValueError("the filter is larger than the input")
-    return {**attributes, "pads": [g.random.randrange(size) for size in taps * 2], "dilations": dilations}
+    attributes["pads"] = [g.random.randrange(size) for size in taps * 2]
+    return {**attributes, "dilations": dilations} if dilates else attributes
 
 
 def groups_of(g: Graph, x: Tensor) -> int:

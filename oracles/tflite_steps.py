@@ -215,9 +215,7 @@ def resize(g: Graph, x: Tensor) -> Tensor:
     name, options = g.random.choice(
         [("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")]
     )
-    # TFLite Micro ignores half-pixel centres when it takes the nearest neighbour.
-    flags = ["alignCorners", *(["halfPixelCenters"] if name == "RESIZE_BILINEAR" or g.kind != "int8" else [])]
-    fields = {g.random.choice(flags): g.random.random() < 0.7}
+    fields = {g.random.choice(["alignCorners", "halfPixelCenters"]): g.random.random() < 0.7}
     return g.node(name, [x, g.ints(sizes)], [1, *sizes, x.shape[3]], x.mapping, options, **fields)
 
 

@@ -1,6 +1,7 @@
 //! Developer commands. Run them with `cargo xtask`.
 
 mod board;
+mod ci;
 mod corpus;
 mod emulator;
 mod firmware;
@@ -20,6 +21,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run every check beyond `cargo test`: lints, cross builds, emulators, the corpus and the oracles
+    Ci(ci::Arguments),
     /// Build a firmware around a model, and run it on an emulated board
     Mcu(mcu::Arguments),
     /// Test the tuned kernels against the reference kernels on emulated Cortex-M3, M4 and M7
@@ -32,6 +35,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Ci(arguments) => ci::run(&arguments),
         Task::Mcu(arguments) => mcu::run(&arguments),
         Task::McuTest(arguments) => mcu_test::cases(&arguments),
         Task::McuModels(arguments) => mcu_test::models(&arguments),

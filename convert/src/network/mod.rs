@@ -11,6 +11,8 @@ mod onnx;
 mod passes;
 mod quant;
 mod self_test;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tflite;
 
 use std::path::Path;

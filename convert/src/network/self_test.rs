@@ -1,6 +1,6 @@
 //! Chooses what the self-test checks, and records what it must find.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cbm_writer::format::op::{BinaryFn, Op, UnaryFn};
 use cbm_writer::format::wire::F32;
@@ -31,21 +31,60 @@ enum Agreement {
 pub(super) fn record(graph: &Graph, builder: &mut Builder<'_>, emitted: &Emitted) -> Result<()> {
     let agreement = agreements(graph);
     let checked = choose(graph, &agreement);
+    let is_close = |id: Id| agreement[id.0] == Agreement::Close;
+    let results = |is_disturbed: bool| -> Result<BTreeMap<Id, Vec<u8>>> {
+        let mut results = BTreeMap::new();
+        graph.run(SEED, |id, data| {
+            if is_disturbed && is_close(id) {
+                disturb(data);
+            }
+            results.extend(checked.contains(&id).then(|| (id, data.to_vec())));
+        })?;
+        Ok(results)
+    };
+    let (plain, disturbed) = std::thread::scope(|scope| {
+        let disturbed = checked.iter().any(|&id| is_close(id)).then(|| scope.spawn(|| results(true)));
+        (results(false), disturbed.map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    });
+    let disturbed = disturbed.transpose()?.unwrap_or_default();
+
     builder.set_self_test_seed(SEED);
     for (&output, (id, _)) in emitted.outputs.iter().zip(&graph.outputs) {
         graph.data(*id).into_iter().for_each(|data| builder.expect(output, Expected::Checksum(Checksum::of(data))));
     }
-    graph.run(SEED, |id, data| {
-        let Some(&handle) = emitted.activations.get(&id).filter(|_| checked.contains(&id)) else { return };
-        if agreement[id.0] == Agreement::Exact {
-            return builder.expect(handle, Expected::Checksum(Checksum::of(data)));
+    for (id, data) in plain? {
+        let Some(&handle) = emitted.activations.get(&id) else { continue };
+        if is_close(id) {
+            let values = f32::decode(&data);
+            let count = sample_count(values.len(), graph.shape(id).row_len() as usize);
+            let samples: Vec<F32> = values.clone().step_by(values.len() / count).take(count).map(F32::new).collect();
+            builder
+                .expect(handle, Expected::Samples { values: &samples, tolerance: tolerance(&data, &disturbed[&id]) });
+        } else {
+            builder.expect(handle, Expected::Checksum(Checksum::of(&data)));
         }
-        let values = f32::decode(data);
-        let largest = values.clone().map(f32::abs).filter(|value| value.is_finite()).fold(0.0, f32::max);
-        let count = sample_count(values.len(), graph.shape(id).row_len() as usize);
-        let samples: Vec<F32> = values.clone().step_by(values.len() / count).take(count).map(F32::new).collect();
-        builder.expect(handle, Expected::Samples { values: &samples, tolerance: largest * TOLERANCE + 1e-6 });
-    })
+    }
+    Ok(())
+}
+
+/// Adds about the error that summing in another order would. It changes no sign, and so makes no new NaN.
+fn disturb(data: &mut [u8]) {
+    let error = largest(f32::decode(data)) * 2.0 * f32::EPSILON;
+    for (index, slot) in f32::encoded_mut(data).iter_mut().enumerate() {
+        let value = f32::from_le(*slot);
+        let sign = if (index as u32).wrapping_mul(0x9E37_79B9) >> 31 == 0 { 1.0 } else { -1.0 };
+        *slot = (value + sign * error.min(value.abs() / 2.0)).to_le();
+    }
+}
+
+/// Some models, such as those that take the logarithm of a spectrum, magnify rounding errors. They get more room.
+fn tolerance(plain: &[u8], disturbed: &[u8]) -> f32 {
+    let drift = largest(f32::decode(plain).zip(f32::decode(disturbed)).map(|(plain, disturbed)| plain - disturbed));
+    (largest(f32::decode(plain)) * TOLERANCE + 1e-6).max(drift * 16.0).min(f32::MAX)
+}
+
+fn largest(values: impl Iterator<Item = f32>) -> f32 {
+    values.map(f32::abs).filter(|value| value.is_finite()).fold(0.0, f32::max)
 }
 
 /// A count whose step does not land in the same column of every row, if there is one.

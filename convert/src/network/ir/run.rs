@@ -9,7 +9,8 @@ use crate::network::problem::Result;
 
 impl Graph {
     /// Runs the graph on the self-test's inputs for `seed`, and shows each input and node's result to `observe`.
-    pub(crate) fn run(&self, seed: u32, mut observe: impl FnMut(Id, &[u8])) -> Result<()> {
+    /// Later nodes read what it leaves.
+    pub(crate) fn run(&self, seed: u32, mut observe: impl FnMut(Id, &mut [u8])) -> Result<()> {
         let mut results: Vec<Option<Vec<u8>>> = vec![None; self.values.len()];
         for (index, &input) in self.inputs.iter().enumerate() {
             let data = results[input.0].insert(vec![0; self.ty(input).bytes() as usize]);
@@ -20,8 +21,8 @@ impl Graph {
         for (id, value) in self.values() {
             let Some((op, inputs)) = self.producer(id).filter(|_| uses[id.0] > 0) else { continue };
             let data = |id: Id| self.data(id).map(|data| &**data).or(results[id.0].as_deref());
-            let result = self.compute(op, inputs, value.ty, data)?;
-            observe(id, &result);
+            let mut result = self.compute(op, inputs, value.ty, data)?;
+            observe(id, &mut result);
             results[id.0] = Some(result);
             for input in inputs {
                 uses[input.0] -= 1;

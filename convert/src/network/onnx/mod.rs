@@ -7,7 +7,7 @@ mod linear;
 mod movement;
 mod node;
 mod normalization;
-mod operators;
+pub(super) mod operators;
 mod proto;
 mod quantization;
 mod reductions;

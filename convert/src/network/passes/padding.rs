@@ -8,6 +8,9 @@ use crate::network::problem::Result;
 
 pub(super) fn fold(graph: &Graph) -> Result<Graph> {
     graph.rewrite(|graph, op, inputs, ty| {
+        if matches!(op, Op::Transpose(_) | Op::Reshape(_)) && graph.is_private(inputs[0]) {
+            return pad_afterwards(graph, op, inputs[0], &ty.shape);
+        }
         let Some((x, window)) = op.window().and_then(|window| unpadded(graph, inputs[0], window)) else {
             return Ok(None);
         };
@@ -18,6 +21,28 @@ pub(super) fn fold(graph: &Graph) -> Result<Graph> {
         };
         graph.quantized_node(op, &[&[x], &inputs[1..]].concat(), ty.quantization).map(Some)
     })
+}
+
+/// Swaps a pad with the change of layout after it, which brings it next to its convolution.
+fn pad_afterwards(graph: &mut Graph, op: Op<'_>, padded: Id, dims: &[u32]) -> Result<Option<Id>> {
+    let Some((Op::Pad(pad, margins), &[x])) = graph.producer(padded) else { return Ok(None) };
+    let (moved, margins): (_, Vec<Margin>) = if let Op::Transpose(order) = op {
+        let margins = order.iter().map(|&axis| margins[usize::from(axis)]).collect();
+        (graph.transpose(x, order)?, margins)
+    } else {
+        // Only a reshape that adds or removes axes of size 1 keeps each margin on an axis of its own.
+        let shape = graph.shape(padded);
+        if !shape.iter().filter(|&&dim| dim > 1).eq(dims.iter().filter(|&&dim| dim > 1)) {
+            return Ok(None);
+        }
+        let mut kept = margins.iter().zip(shape.iter()).filter(|(_, dim)| **dim > 1).map(|(margin, _)| *margin);
+        let margins: Vec<_> =
+            dims.iter().map(|&dim| (dim > 1).then(|| kept.next()).flatten().unwrap_or_default()).collect();
+        let inner: Vec<_> =
+            dims.iter().zip(&margins).map(|(dim, margin)| dim - (margin.before + margin.after).get()).collect();
+        (graph.reshape(x, &inner)?, margins)
+    };
+    graph.node(Op::Pad(pad, &margins), &[moved]).map(Some)
 }
 
 fn unpadded(graph: &Graph, padded: Id, window: &Window) -> Option<(Id, Window)> {

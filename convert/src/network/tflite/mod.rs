@@ -5,7 +5,7 @@ mod filters;
 pub(crate) mod flatbuffer;
 mod movement;
 mod node;
-mod operators;
+pub(super) mod operators;
 mod schema;
 mod sparse;
 mod tensors;
