@@ -1,7 +1,7 @@
 //! Where activations lie in the arena, and when they may share bytes. Planner and validator both use these rules.
 
 use crate::limits::MAX_RANK;
-use crate::op::Op;
+use crate::op::{Conv, Op, QConv, Window};
 use crate::wire::PlanEntry;
 use crate::{Shape, TensorType};
 
@@ -151,9 +151,27 @@ impl Op<'_> {
         let lead = self.window().filter(|_| is_first).and_then(|window| {
             let [stride, _] = window.stride;
             let [pad, _] = window.pad_before;
-            lead(input, output, stride.get().into(), pad.get().into())
+            let mut images = [*input, *output];
+            if self.is_pointwise(input, output) {
+                images.iter_mut().for_each(make_each_pixel_a_line);
+            }
+            lead(&images[0], &images[1], stride.get().into(), pad.get().into())
         });
         lead.map_or(Overlap::Never, Overlap::Trailing)
+    }
+
+    /// Whether this is an ungrouped convolution that makes each pixel from the input's pixel at the same place.
+    fn is_pointwise(&self, input: &TensorType, output: &TensorType) -> bool {
+        let (Op::Conv(Conv { window, groups, .. }) | Op::QConv(QConv { window, groups, .. }, _)) = self else {
+            return false;
+        };
+        *groups == 1 && *window == Window::default() && input.shape.get(1..3) == output.shape.get(1..3)
+    }
+}
+
+fn make_each_pixel_a_line(image: &mut TensorType) {
+    if let [_, height, width, _] = &mut *image.shape {
+        (*height, *width) = (height.saturating_mul(*width), 1);
     }
 }
 

@@ -3,7 +3,7 @@
 //! Each byte holds a tag that says whose data it is, and a plan is safe if every read finds the tags that it
 //! expects. This shares no code with the planner or the validator, and believes no length or lifetime in the plan.
 
-use cbm_format::op::Op;
+use cbm_format::op::{Op, Window};
 use cbm_format::wire::PlanEntry;
 use cbm_format::{Shape, TensorType};
 use cbm_writer::Plan;
@@ -67,11 +67,19 @@ impl Simulation<'_> {
     fn compute(&mut self, position: usize, node: &NodeRecipe) -> Result<(), String> {
         let (op, ty) = (node.op.get(), self.graph.activations[position].ty);
         let type_of = |input: usize| self.graph.activations[input].ty;
-        if let (Some(window), Source::Activation(input), [1, lines, ..]) = (op.window(), node.inputs[0], &*ty.shape) {
-            let line_bytes = |ty: TensorType| (ty.bytes() / u64::from(ty.shape[1])) as usize;
+        if let (Some(window), Source::Activation(input), [1, ..]) = (op.window(), node.inputs[0], &*ty.shape) {
+            let groups = match op {
+                Op::Conv(conv) => conv.groups.get(),
+                Op::QConv(conv, _) => conv.groups.get(),
+                _ => 0,
+            };
+            let is_pointwise =
+                groups == 1 && *window == Window::default() && type_of(input).shape[..3] == ty.shape[..3];
+            let lines = |ty: TensorType| (ty.shape[1] * if is_pointwise { ty.shape[2] } else { 1 }) as usize;
+            let line_bytes = |ty: TensorType| ty.bytes() as usize / lines(ty);
             let (input_line, output_line) = (line_bytes(type_of(input)), line_bytes(ty));
             let (stride, pad) = (usize::from(window.stride[0]), usize::from(window.pad_before[0]));
-            return (0..*lines as usize).try_for_each(|line| {
+            return (0..lines(ty)).try_for_each(|line| {
                 self.write(position, line * output_line..(line + 1) * output_line);
                 self.read(input, (line * stride).saturating_sub(pad) * input_line)
             });

@@ -103,7 +103,9 @@ impl Grower<'_, '_, '_> {
 
     /// Appends a convolution's weights and bias, and gives its window and its number of groups.
     fn convolution(&mut self, image: &TensorType, inputs: &mut Vec<Source>) -> (Window, u32) {
-        let (Pool { window, size: [height, width] }, channels) = (self.pool(image), image.shape.row_len());
+        let pointwise = Pool { window: Window::default(), size: [1.into(); 2] };
+        let Pool { window, size: [height, width] } = if self.dice.one_in(4) { pointwise } else { self.pool(image) };
+        let channels = image.shape.row_len();
         let groups = self.dice.pick(&[1, channels, 1, 2 - channels % 2]);
         let outputs = groups * self.dice.between(1, if groups == 1 { 9 } else { 2 });
         self.weights_and_bias(image, [outputs, height.into(), width.into(), channels / groups].into(), inputs);
