@@ -1,4 +1,4 @@
-//! Valid plans that the writer's planner does not make.
+//! Ways to plan a graph: the writer's, and two that it does not use.
 
 use cbm_format::limits::ARENA_ALIGNMENT;
 use cbm_format::plan::{Overlap, Region};
@@ -8,10 +8,12 @@ use cbm_writer::{Goal, Plan};
 use crate::recipe::{GraphRecipe, Planning, Source};
 
 /// Every way to plan a graph. The first shares no bytes, so it is the one to compare the others with.
-pub const ALL: [Planning<'static>; 4] = [
+pub const ALL: [Planning<'static>; 6] = [
     Planning::Function(separate),
     Planning::Planner(Goal::Speed),
+    Planning::Planner(Goal::Balance),
     Planning::Planner(Goal::Memory),
+    Planning::Planner(Goal::Within(0)),
     Planning::Function(overlapping),
 ];
 
@@ -63,7 +65,7 @@ fn unplaced(graph: &GraphRecipe) -> Plan {
         let live_until = (position.max(graph.input_count().saturating_sub(1)) as u32).into();
         entries.push(PlanEntry { len: len.into(), pitch: pitch.into(), live_until, ..PlanEntry::default() });
         if let Some(node) = &activation.node {
-            entries[position].scratch_len = node.scratch_len.into();
+            entries[position].scratch_len = node.scratch.ideal.into();
             node.activations().for_each(|input| entries[input].live_until = live_until);
         }
     }

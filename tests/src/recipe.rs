@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cbm_format::wire::{Color, F32, Layout, Normalization, Resize};
 use cbm_format::{Packing, Quantization, RecordFlags, RecordKind, TensorType};
-use cbm_writer::{Builder, Constant, Contract, Error, Expected, Goal, GraphBuilder, Handle, OwnedOp, Plan};
+use cbm_writer::{Builder, Constant, Contract, Error, Expected, Goal, GraphBuilder, Handle, OwnedOp, Plan, Scratch};
 
 /// A whole file.
 #[derive(Clone, Debug, Default)]
@@ -69,8 +69,8 @@ pub struct NodeRecipe {
     pub op: OwnedOp,
     /// What it reads.
     pub inputs: Vec<Source>,
-    /// The bytes of scratch that it asks for.
-    pub scratch_len: u32,
+    /// The scratch that it asks for.
+    pub scratch: Scratch,
 }
 
 /// An input of a node.
@@ -190,13 +190,13 @@ impl GraphRecipe {
         for ActivationRecipe { ty, node, notes } in &self.activations {
             let handle = match node {
                 None => graph.input(*ty)?,
-                Some(NodeRecipe { op, inputs, scratch_len }) => {
+                Some(NodeRecipe { op, inputs, scratch }) => {
                     let inputs = inputs.iter().map(|&input| match input {
                         Source::Constant(number) => constants[number],
                         Source::Activation(position) => handles[position],
                     });
                     let output = graph.quantized_node(op.get(), &inputs.collect::<Vec<_>>(), ty.quantization)?;
-                    graph.set_scratch(output, *scratch_len)?;
+                    graph.set_scratch(output, *scratch)?;
                     output
                 }
             };

@@ -8,7 +8,7 @@ use cbm_format::{ErrorKind, Quantization, TensorType};
 
 use crate::builder::TensorKind;
 use crate::plan::{self, Step};
-use crate::{Builder, Error, Goal, Handle, Plan};
+use crate::{Builder, Error, Goal, Handle, Plan, Scratch};
 
 /// An [`Op`] that owns its parameters.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -42,7 +42,8 @@ pub(crate) struct Node {
     pub(crate) op: OwnedOp,
     pub(crate) inputs: Vec<Handle>,
     pub(crate) output: Handle,
-    scratch_len: u32,
+    scratch: Scratch,
+    work: u64,
 }
 
 #[derive(Default)]
@@ -114,28 +115,30 @@ impl<'b, 'a> GraphBuilder<'b, 'a> {
             Error::Node { operator: op.code(), inputs, kind }
         })?;
         let output = self.builder.push("".into(), TensorKind::Activation(ty));
-        self.graph.nodes.push(Node { op: op.into(), inputs: inputs.to_vec(), output, scratch_len: 0 });
+        let work = operands.get(1).map_or(0, |second| op.macs(&second.ty, &ty)).max(ty.shape.elements());
+        self.graph.nodes.push(Node { op: op.into(), inputs: inputs.to_vec(), output, scratch: 0.into(), work });
         Ok(output)
     }
 
-    /// Gives the node that writes `output` a scratch range of `len` bytes in the arena.
-    pub fn set_scratch(&mut self, output: Handle, len: u32) -> Result<(), Error> {
+    /// Gives the node that writes `output` a scratch range in the arena: a number of bytes, or a [`Scratch`].
+    pub fn set_scratch(&mut self, output: Handle, scratch: impl Into<Scratch>) -> Result<(), Error> {
+        let Scratch { least, ideal } = scratch.into();
         let node = self.graph.nodes.binary_search_by_key(&output, |node| node.output);
-        self.graph.nodes[node.map_err(|_| Error::ForeignHandle)?].scratch_len = len;
+        self.graph.nodes[node.map_err(|_| Error::ForeignHandle)?].scratch = Scratch { least, ideal: ideal.max(least) };
         Ok(())
     }
 
-    /// The plan that [`finish`](Self::finish) would make, for either goal.
+    /// The plan that [`finish`](Self::finish) would make, for any goal.
     pub fn plan(&self, outputs: &[Handle], goal: Goal) -> Result<Plan, Error> {
         let position = |&handle: &Handle| self.graph.position(handle);
         let outputs: Option<Vec<_>> = outputs.iter().map(position).collect();
         let mut steps = Vec::new();
         for &input in &self.graph.inputs {
-            steps.push(Step { ty: self.type_of(input)?, op: None, inputs: Vec::new(), scratch_len: 0 });
+            steps.push(Step::input(self.type_of(input)?));
         }
-        for Node { op, inputs, output, scratch_len } in &self.graph.nodes {
+        for &Node { ref op, ref inputs, output, scratch, work } in &self.graph.nodes {
             let inputs = inputs.iter().map(position).collect();
-            steps.push(Step { ty: self.type_of(*output)?, op: Some(op.get()), inputs, scratch_len: *scratch_len });
+            steps.push(Step { ty: self.type_of(output)?, op: Some(op.get()), inputs, scratch, work });
         }
         Ok(plan::plan(&steps, &outputs.ok_or(Error::ForeignHandle)?, goal)?)
     }

@@ -6,10 +6,13 @@ mod problem;
 mod emit;
 mod inputs;
 mod ir;
+mod memory;
 mod names;
 mod onnx;
 mod passes;
 mod quant;
+#[cfg(test)]
+mod random_cnn;
 mod self_test;
 #[cfg(test)]
 mod tests;

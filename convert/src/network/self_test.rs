@@ -87,6 +87,11 @@ fn largest(values: impl Iterator<Item = f32>) -> f32 {
     values.map(f32::abs).filter(|value| value.is_finite()).fold(0.0, f32::max)
 }
 
+/// The values that the self-test looks at.
+pub(super) fn checked(graph: &Graph) -> BTreeSet<Id> {
+    choose(graph, &agreements(graph))
+}
+
 /// A count whose step does not land in the same column of every row, if there is one.
 fn sample_count(len: usize, row_len: usize) -> usize {
     let most = len.min(SAMPLES);

@@ -3,6 +3,7 @@
 use cbm_format::op::{Along, Cast, Op, OpCode, Operand, Span};
 use cbm_format::wire::U32;
 use cbm_format::{ElementType, Quantization, Shape, TensorType};
+use cbm_writer::Scratch;
 
 use super::Dice;
 use crate::recipe::{ActivationRecipe, ConstantRecipe, GraphRecipe, NodeRecipe, Notes, Source};
@@ -54,8 +55,9 @@ impl Grower<'_, '_, '_> {
     pub(super) fn node(&mut self, op: Op<'_>, inputs: &[Source], quantization: Option<Quantization>) -> Source {
         let ty = op.output_type(inputs.iter().map(|&input| self.operand(input)), quantization);
         let ty = ty.unwrap_or_else(|kind| panic!("the generator made an invalid {op:?}: {kind}"));
-        let scratch_len = if self.dice.one_in(12) { self.dice.between(1, 70) } else { 0 };
-        self.push(ty, Some(NodeRecipe { op: op.into(), inputs: inputs.to_vec(), scratch_len }))
+        let ideal = if self.dice.one_in(8) { self.dice.between(1, 70) } else { 0 };
+        let scratch = Scratch { least: ideal - self.dice.up_to(ideal), ideal };
+        self.push(ty, Some(NodeRecipe { op: op.into(), inputs: inputs.to_vec(), scratch }))
     }
 
     fn push(&mut self, ty: TensorType, node: Option<NodeRecipe>) -> Source {

@@ -1,23 +1,36 @@
 //! Holds the planner and the validator to the oracle.
 
 use arbitrary::Unstructured;
+use cbm_writer::Goal;
 
 use crate::recipe::{Planning, Recipe};
 use crate::{mutate, oracle, plans};
 
 /// Every way of planning satisfies both the oracle and the validator.
 pub fn plans_are_safe(recipe: &Recipe) {
-    let [separate, speed, memory, _] = plans::ALL.map(|planning| {
+    let [separate, speed, balance, memory, least, _] = plans::ALL.map(|planning| {
         let (builder, plans) = recipe.build(planning).expect("the recipe is valid");
         for (graph, plan) in recipe.graphs.iter().zip(&plans) {
             assert_eq!(oracle::check(graph, plan), Ok(()), "{planning:?}\n{graph:?}\n{plan:?}");
+            for (node, entry) in
+                graph.activations.iter().zip(&plan.entries).filter_map(|(a, e)| Some((a.node.as_ref()?, e)))
+            {
+                let is_frugal = matches!(planning, Planning::Planner(Goal::Memory | Goal::Within(_)));
+                let least = if is_frugal { node.scratch.least } else { node.scratch.ideal };
+                assert!(
+                    (least..=node.scratch.ideal).contains(&entry.scratch_len.get()),
+                    "{planning:?}\n{node:?}\n{entry:?}"
+                );
+            }
         }
         assert_eq!(builder.encode().err(), None, "{planning:?}\n{:?}\n{plans:?}", recipe.graphs);
         plans
     });
-    for ((separate, speed), memory) in separate.iter().zip(speed).zip(memory) {
-        assert!(memory.arena_len <= speed.arena_len, "planning for memory took more of it");
-        assert!(speed.arena_len <= separate.arena_len.next_multiple_of(16), "sharing bytes took more of them");
+    for graph in 0..recipe.graphs.len() {
+        let [separate, speed, balance, memory, least] =
+            [&separate, &speed, &balance, &memory, &least].map(|plans| plans[graph].arena_len);
+        assert!(memory <= speed && balance <= speed && least <= memory, "planning for memory took more of it");
+        assert!(speed <= separate.next_multiple_of(16), "sharing bytes took more of them");
     }
 }
 

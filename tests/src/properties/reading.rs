@@ -75,9 +75,12 @@ fn compare_graph(graph: Graph<'_>, recipe: &GraphRecipe, plan: &Plan) {
     let nodes = graph.nodes().map(|node| NodeRecipe {
         op: (*node.op()).into(),
         inputs: node.inputs().map(source).collect(),
-        scratch_len: node.plan().scratch_len.get(),
+        scratch: node.plan().scratch_len.get().into(),
     });
-    assert!(nodes.eq(recipe.activations.iter().filter_map(|activation| activation.node.clone())));
+    let planned = recipe.activations.iter().zip(&plan.entries).filter_map(|(activation, entry)| {
+        Some(NodeRecipe { scratch: entry.scratch_len.get().into(), ..activation.node.clone()? })
+    });
+    assert!(nodes.eq(planned));
 }
 
 /// Building twice gives the same bytes, and so does a rewrite, but for the records that are not safe to copy.

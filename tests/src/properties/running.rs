@@ -23,7 +23,7 @@ pub fn results_ignore_plan_and_packing(recipe: &Recipe) {
         }
     }
 
-    for (planning, poison) in plans::ALL.into_iter().zip([0x00, 0xFF, 0x7F, 0xA5]) {
+    for (planning, poison) in plans::ALL.into_iter().zip([0x00, 0xFF, 0x7F, 0xA5].into_iter().cycle()) {
         let bytes = recipe.file(planning).aligned();
         let model = Model::open(&bytes).expect("the writer's files open");
         for (source, expected) in recipe.graphs.iter().zip(&expected) {

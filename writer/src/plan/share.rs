@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use cbm_format::op::Op;
 use cbm_format::plan::{Overlap, Placed, Region};
 
-use super::Step;
+use super::{Scratch, Step};
 
 /// Where an activation lies, relative to the tensor that owns its bytes.
 #[derive(Clone, Copy)]
@@ -46,6 +46,8 @@ struct Sharing<'s> {
     steps: &'s [Step<'s>],
     live_until: &'s [usize],
     view_parts: bool,
+    /// For each activation, whether a concatenation that could be a view reads it.
+    is_part: Vec<bool>,
     homes: Vec<Home>,
     members: Vec<Member>,
     families: Vec<Family>,
@@ -54,7 +56,10 @@ struct Sharing<'s> {
 /// With `view_parts` off, slices and concatenations are copies. `None` if a tensor is too large to address.
 pub(super) fn homes(steps: &[Step<'_>], live_until: &[usize], view_parts: bool) -> Option<Vec<Home>> {
     let (homes, members, families) = (Vec::new(), Vec::new(), Vec::new());
-    let mut sharing = Sharing { steps, live_until, view_parts, homes, members, families };
+    let mut is_part = vec![false; steps.len()];
+    let concatenations = steps.iter().filter(|step| view_parts && matches!(step.op, Some(Op::Concat(_))));
+    concatenations.flat_map(|step| step.inputs.iter().flatten()).for_each(|&part| is_part[part] = true);
+    let mut sharing = Sharing { steps, live_until, view_parts, is_part, homes, members, families };
     (0..steps.len()).try_for_each(|position| sharing.add(position))?;
     if view_parts {
         for position in (0..steps.len()).rev() {
@@ -78,7 +83,9 @@ impl Sharing<'_> {
             let home = self.home_on(source, position)?;
             let is_dense = Placed { ty: step.ty, region: home.region }.is_dense();
             let is_safe = home.is_view || self.is_last_use_of_family(source, position);
-            (is_safe && (is_dense || !is_output)).then_some((source, home))
+            // A part that overwrote what cannot move would make its whole concatenation a copy.
+            let strands_part = !home.is_view && self.is_part[position] && !self.can_move(source);
+            (is_safe && !strands_part && (is_dense || !is_output)).then_some((source, home))
         });
 
         self.families.push(Family {
@@ -112,7 +119,7 @@ impl Sharing<'_> {
 
     /// Where the output of the node at `position` would lie on its input `source`, if its operator allows that.
     fn home_on(&self, source: usize, position: usize) -> Option<Home> {
-        let Step { ty, op, scratch_len, inputs } = &self.steps[position];
+        let Step { ty, op, scratch, inputs, .. } = &self.steps[position];
         let (op, input) = (op.as_ref()?, self.placed(source));
         let Region { offset, pitch, .. } = input.region;
         let region = match op {
@@ -128,7 +135,7 @@ impl Sharing<'_> {
             }
             _ => return None,
         };
-        let is_view = *scratch_len == 0 && op.is_view([input].into_iter(), &Placed { ty: *ty, region });
+        let is_view = scratch.ideal == 0 && op.is_view([input].into_iter(), &Placed { ty: *ty, region });
         is_view.then_some(Home { owner: self.homes[source].owner, region, is_view })
     }
 
@@ -140,19 +147,26 @@ impl Sharing<'_> {
             && inputs.all(|&input| input == source || self.members[input].root != root)
     }
 
+    /// Whether the family of `member` can follow it into a concatenation.
+    fn can_move(&self, member: usize) -> bool {
+        self.members[member].is_whole && !self.families[self.members[member].root].is_pinned
+    }
+
     /// If the node at `position` is a concatenation whose every input can be written in place, makes it a view.
     fn absorb_parts(&mut self, position: usize) -> Option<()> {
-        let Step { op: Some(op @ Op::Concat(along)), inputs, scratch_len: 0, .. } = &self.steps[position] else {
+        let Step { op: Some(op @ Op::Concat(along)), inputs, scratch: Scratch { ideal: 0, .. }, .. } =
+            &self.steps[position]
+        else {
             return None;
         };
         let (whole, outer, axis) = (self.placed(position), self.families[position], usize::from(along.axis));
         let (mut offset, mut roots, mut parts) = (whole.region.offset, BTreeSet::new(), Vec::new());
         let is_interleaved = |part: &Placed| outer.is_interleaved || !part.is_dense();
         for input in inputs {
-            let (ty, Member { root, is_whole, .. }) = (self.steps[(*input)?].ty, self.members[(*input)?]);
+            let (ty, root) = (self.steps[(*input)?].ty, self.members[(*input)?].root);
             let part = Placed { ty, region: Region::pitched(&ty, offset, whole.region.pitch)? };
             let family = self.families[root];
-            let can_move = is_whole && !family.is_pinned && roots.insert(root);
+            let can_move = self.can_move((*input)?) && roots.insert(root);
             // Neither may be overwritten while the other is needed.
             let is_undisturbed = family.last_overwrite < position && family.live_until < outer.first_overwrite;
             if !can_move || !is_undisturbed || (family.must_be_dense && is_interleaved(&part)) {

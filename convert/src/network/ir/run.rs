@@ -68,7 +68,7 @@ impl Graph {
     }
 
     /// About how many steps a node takes.
-    pub(super) fn cost(&self, op: &Op<'_>, inputs: &[Id], output: &TensorType) -> u64 {
+    pub(crate) fn cost(&self, op: &Op<'_>, inputs: &[Id], output: &TensorType) -> u64 {
         let second = self.ty(inputs[inputs.len().min(2) - 1]);
         let taps = match op {
             Op::MaxPool(pool) | Op::AveragePool(pool) | Op::QMaxPool(pool) | Op::QAveragePool(pool) => {

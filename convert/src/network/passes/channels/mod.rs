@@ -5,6 +5,8 @@
 mod bounds;
 mod filter;
 mod needed;
+#[cfg(test)]
+mod tests;
 
 use cbm_writer::format::op::{Op, QConv};
 use cbm_writer::format::{Element, Shape};
