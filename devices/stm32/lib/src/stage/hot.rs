@@ -109,19 +109,23 @@ fn busiest_filters(graph: Graph<'_>, budget: usize) -> [Option<Filter<'_>>; MOST
     let mut filters: [Option<Filter<'_>>; MOST_FILTERS] = [None; MOST_FILTERS];
     let uses = |filter: &Option<Filter<'_>>| filter.map(|filter| filter.uses_per_byte);
     for node in graph.nodes() {
-        let (macs, blob) = (u32::try_from(node.macs()).unwrap_or(u32::MAX), node.input(1).and_then(|input| input.blob()));
+        let (macs, blob) =
+            (u32::try_from(node.macs()).unwrap_or(u32::MAX), node.input(1).and_then(|input| input.blob()));
         let Some(blob) = blob.filter(|blob| macs > 0 && blob.padded_bytes_skipping_checksum().len() <= budget) else {
             continue;
         };
         // A layer that is cut into strips is several nodes with one filter.
-        let known = filters.iter().position(|filter| filter.is_some_and(|filter| filter.blob.offset() == blob.offset()));
+        let known =
+            filters.iter().position(|filter| filter.is_some_and(|filter| filter.blob.offset() == blob.offset()));
         let earlier_uses = known.and_then(|index| uses(filters.get(index)?)).unwrap_or(0);
         let uses_per_byte = earlier_uses.saturating_add(macs / (blob.bytes_skipping_checksum().len() as u32).max(1));
 
         // An insertion sort, which pushes out this filter's earlier entry, or else the last.
         let mut carried = Some(Filter { blob, uses_per_byte, start: 0 });
         let places = filters.iter_mut().take(known.map_or(MOST_FILTERS, |index| index + 1));
-        places.skip_while(|place| uses(place) >= Some(uses_per_byte)).for_each(|place| core::mem::swap(place, &mut carried));
+        places
+            .skip_while(|place| uses(place) >= Some(uses_per_byte))
+            .for_each(|place| core::mem::swap(place, &mut carried));
     }
     filters
 }

@@ -71,7 +71,8 @@ pub fn is_whole(model: &Model<'_>, hooks: &mut impl Hooks) -> bool {
     // The optimiser may assume that borrowed bytes have not changed, which is what is in doubt.
     let model = black_box(model);
     let has_whole_metadata = Container::new(model.bytes()).is_ok_and(|container| {
-        let checked = container.data_offset().ok().and_then(|end| model.bytes().get(Header::CHECKED_FROM..end as usize));
+        let checked =
+            container.data_offset().ok().and_then(|end| model.bytes().get(Header::CHECKED_FROM..end as usize));
         checked.is_some_and(|checked| hooks.checksum(checked) == container.header().checksum.get())
     });
     has_whole_metadata && has_whole_data(model, hooks)
