@@ -1,12 +1,10 @@
 //! Turns a photo into an input.
 
-use std::io::Cursor;
 use std::path::Path;
 
-use cbm_runtime::format::wire::{Color, Layout, Resize};
+use cbm_runtime::format::wire::Layout;
 use cbm_runtime::format::{ElementType, TensorType};
-use image::imageops::{self, FilterType};
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Limits, Rgb, RgbImage};
+use cbm_vision::{Photo, Placement, Preprocessor};
 
 use crate::{Array, Error, ImageOptions, Preprocessing, files, npy};
 
@@ -19,16 +17,14 @@ pub enum Sample {
 }
 
 /// A decoded image.
-pub struct Picture(RgbImage);
+pub struct Picture(Photo);
 
 impl Sample {
     /// Reads a file of either kind, as its content says. A decoded image may take up to 512 MiB.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let file = files::map(path)?;
-        let sample = if image::guess_format(&file).is_ok() {
-            decode(&file).map(|image| Self::Picture(Picture(image))).map_err(|cause| {
-                Error::Invalid(format!("the image cannot be decoded ({cause}); save it as a JPEG or PNG file"))
-            })
+        let sample = if Photo::is_image(&file) {
+            Photo::decode(&file).map(|photo| Self::Picture(Picture(photo))).map_err(invalid)
         } else if file.is_empty() || file.starts_with(npy::MAGIC) || file.starts_with(b"PK") {
             npy::parse(file).map(Self::Array)
         } else {
@@ -43,68 +39,42 @@ impl Sample {
             Self::Array(array) => Ok((array.fit(ty)?, Vec::new())),
             Self::Picture(picture) => {
                 let preprocessing = options.resolve(ty)?;
-                Ok((preprocessing.apply(&picture.0).fit(ty)?, preprocessing.notes))
+                Ok((preprocessing.apply(&picture.0)?.fit(ty)?, preprocessing.notes))
             }
         }
     }
 }
 
-fn decode(file: &[u8]) -> ImageResult<RgbImage> {
-    let mut decoder = ImageReader::new(Cursor::new(file)).with_guessed_format()?.into_decoder()?;
-    Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut image = DynamicImage::from_decoder(decoder)?;
-    image.apply_orientation(orientation);
-    Ok(image.into_rgb8())
+impl Picture {
+    /// Its pixels.
+    pub fn photo(&self) -> &Photo {
+        &self.0
+    }
+
+    /// Where [`Sample::fit`] puts it in an input of type `ty`.
+    pub fn placement(&self, ty: &TensorType, options: &ImageOptions) -> Result<Placement, Error> {
+        let (recipe, size) = (options.resolve(ty)?, self.0.image().dimensions());
+        Placement::new(size.into(), [recipe.width, recipe.height], recipe.contract().resize).map_err(invalid)
+    }
 }
 
 impl Preprocessing {
-    fn apply(&self, image: &RgbImage) -> Array {
-        let (contract, image) = (self.contract(), self.resized(image));
-        let (pixels, channels) = (image.as_raw().as_chunks::<3>().0, contract.normalization.len());
-        let value = |index: usize| {
-            let (pixel, channel) = match contract.layout {
-                Layout::CHANNELS_FIRST => (index % pixels.len(), index / pixels.len()),
-                _ => (index / channels, index % channels),
-            };
-            let [red, green, blue] = pixels[pixel].map(f32::from);
-            let level = match contract.color {
-                // The weights of Pillow and OpenCV, which models are trained with. The image crate's differ.
-                Color::GRAY => (0.299 * red + 0.587 * green + 0.114 * blue).round(),
-                Color::BGR => [blue, green, red][channel],
-                _ => [red, green, blue][channel],
-            };
-            let normalization = contract.normalization[channel];
-            (level - normalization.mean.get()) * normalization.scale.get()
+    /// The input's real values. An input may be of any type, and [`Array::fit`] knows them all.
+    fn apply(&self, photo: &Photo) -> Result<Array, Error> {
+        let contract = self.contract();
+        let channels = contract.normalization.len() as u32;
+        let shape = match contract.layout {
+            Layout::CHANNELS_FIRST => [1, channels, self.height, self.width],
+            _ => [1, self.height, self.width, channels],
         };
-        let data = (0..pixels.len() * channels).flat_map(|index| value(index).to_le_bytes()).collect();
-        Array { ty: TensorType::new(ElementType::F32, self.ty.shape), data }
-    }
-
-    fn resized(&self, image: &RgbImage) -> RgbImage {
-        let (contract, size) = (self.contract(), (self.width, self.height));
-        let resize = |image: &RgbImage, (width, height)| imageops::resize(image, width, height, FilterType::Triangle);
-        match contract.resize {
-            Resize::CROP => {
-                let (width, height) = largest_within(size, image.dimensions());
-                let (left, top) = ((image.width() - width) / 2, (image.height() - height) / 2);
-                resize(&imageops::crop_imm(image, left, top, width, height).to_image(), size)
-            }
-            Resize::LETTERBOX => {
-                let inner = resize(image, largest_within(image.dimensions(), size));
-                let (left, top) = ((self.width - inner.width()) / 2, (self.height - inner.height()) / 2);
-                let mut canvas = RgbImage::from_pixel(self.width, self.height, Rgb([contract.fill; 3]));
-                imageops::replace(&mut canvas, &inner, left.into(), top.into());
-                canvas
-            }
-            _ => resize(image, size),
-        }
+        let ty = TensorType::new(ElementType::F32, shape);
+        let mut preprocessor = Preprocessor::new(&ty, &contract).map_err(invalid)?;
+        let mut data = vec![0; ty.bytes() as usize];
+        preprocessor.write(photo.frame(), &mut data).map_err(invalid)?;
+        Ok(Array { ty: ty.with_shape(self.ty.shape), data: data.into() })
     }
 }
 
-/// The largest size with the proportions of `shape` that fits in `bounds`.
-fn largest_within(shape: (u32, u32), bounds: (u32, u32)) -> (u32, u32) {
-    let ratio = (f64::from(bounds.0) / f64::from(shape.0)).min(f64::from(bounds.1) / f64::from(shape.1));
-    let scaled = |side: u32, bound: u32| ((f64::from(side) * ratio).round() as u32).max(1).min(bound);
-    (scaled(shape.0, bounds.0), scaled(shape.1, bounds.1))
+fn invalid(error: cbm_vision::Error) -> Error {
+    Error::Invalid(error.to_string())
 }
