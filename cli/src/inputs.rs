@@ -14,7 +14,7 @@ use crate::terminal::{count, note};
 pub(crate) struct InputFlags {
     /// A .npy, JPEG, PNG or BMP file; once for each input, in order
     #[arg(long, short, value_name = "FILE")]
-    input: Vec<PathBuf>,
+    pub(crate) input: Vec<PathBuf>,
     /// The graph to run, in a file with several
     #[arg(long, value_name = "NAME")]
     pub(crate) graph: Option<String>,
@@ -40,14 +40,22 @@ impl InputFlags {
             bail!("the model has {needed}, not {}; give --input once for each, in this order:{inputs}", samples.len());
         }
         for (index, ((input, sample), path)) in graph.inputs().zip(samples).zip(&self.input).enumerate() {
-            let stored =
-                contract(graph, index).or_else(|| Some(ImageOptions { layout: None, ..contract(twin?, index)? }));
-            let options = self.image.options()?.or(stored.unwrap_or_default());
+            let options = self.image_options(graph, index, twin)?;
             let (bytes, notes) = sample.fit(&input.ty(), &options).with_context(|| path.display().to_string())?;
             notes.iter().for_each(note);
             session.input_bytes_mut(index)?.copy_from_slice(&bytes);
         }
         Ok(())
+    }
+
+    pub(crate) fn image_options(
+        &self,
+        graph: Graph<'_>,
+        index: usize,
+        twin: Option<Graph<'_>>,
+    ) -> Result<ImageOptions> {
+        let stored = contract(graph, index).or_else(|| Some(ImageOptions { layout: None, ..contract(twin?, index)? }));
+        Ok(self.image.options()?.or(stored.unwrap_or_default()))
     }
 }
 

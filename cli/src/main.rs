@@ -2,11 +2,17 @@
 
 #![forbid(unsafe_code)]
 
+mod boxes;
 mod commands;
+mod draw;
+mod embed;
 mod files;
+mod fit;
 mod flags;
 mod inputs;
 mod inspect;
+mod keys;
+mod rewrite;
 mod statistics;
 mod terminal;
 
@@ -15,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{bench, compare, convert, export, run, validate};
+use crate::commands::{bench, compare, convert, export, keygen, pack, run, sign, validate};
 use crate::terminal::Stdout;
 
 /// Converts, checks and runs Compact Binary Model files.
@@ -37,6 +43,14 @@ enum Command {
     Compare(compare::Args),
     /// Write a file's weights as safetensors, .npz or .npy
     Export(export::Args),
+    /// Write a model, its arena size and its kernel set as C or Rust source
+    Embed(embed::Args),
+    /// Join models into one file, with equal weights stored once
+    Pack(pack::Args),
+    /// Create a key pair for signing models
+    Keygen(keygen::Args),
+    /// Sign a model
+    Sign(sign::Args),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +63,10 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::main(args, &mut out),
         Command::Compare(args) => compare::main(args, &mut out),
         Command::Export(args) => export::main(args, &mut out),
+        Command::Embed(args) => embed::main(args, &mut out),
+        Command::Pack(args) => pack::main(args, &mut out),
+        Command::Keygen(args) => keygen::main(args, &mut out),
+        Command::Sign(args) => sign::main(args, &mut out),
     };
     match result.and(out.flush().map_err(Into::into)) {
         Ok(()) => ExitCode::SUCCESS,

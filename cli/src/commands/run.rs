@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use cbm_convert::{Array, compare, npy};
 use cbm_runtime::reader::Texts;
 
+use crate::boxes::BoxFlags;
 use crate::files::{ModelFile, save};
 use crate::inputs::InputFlags;
 use crate::statistics::Statistics;
@@ -27,6 +28,8 @@ pub(crate) struct Args {
     top: usize,
     #[command(flatten)]
     inputs: InputFlags,
+    #[command(flatten)]
+    boxes: BoxFlags,
 }
 
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
@@ -35,7 +38,9 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     let graph = file.graph(&model, args.inputs.graph.as_deref())?;
     let mut arena = file.arena(graph)?;
     let mut session = file.session(graph, &mut arena)?;
-    args.inputs.set(&args.inputs.read()?, &mut session, None)?;
+    let samples = args.inputs.read()?;
+    args.inputs.set(&samples, &mut session, None)?;
+    let mut boxes = args.boxes.prepare(&args.file, graph, &args.inputs, &samples)?;
     if let Some(folder) = &args.output_dir {
         fs::create_dir_all(folder).with_context(|| format!("{}: cannot be made a folder", folder.display()))?;
     }
@@ -49,7 +54,9 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         }
         let saved = path.map(|path| format!(", saved as {}", Safe(path.display()))).unwrap_or_default();
         writeln!(out, "output {index}{name}: {}{saved}", array.ty)?;
-        show(out, &array, model.labels(tensor.id()), args.top)?;
+        if !boxes.as_mut().map_or(Ok(false), |boxes| boxes.show(out, &array.data))? {
+            show(out, &array, model.labels(tensor.id()), args.top)?;
+        }
     }
     Ok(())
 }

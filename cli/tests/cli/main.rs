@@ -1,14 +1,18 @@
 //! Tests of the `cbm` binary, as a user would run it.
 
 mod annotations;
+mod boxes;
 mod compare;
 mod convert;
 mod damage;
 mod digits;
+mod embed;
 mod images;
 mod inspect;
 mod models;
+mod pack;
 mod run;
 mod sandbox;
+mod signing;
 mod tflite_metadata;
 mod weights;
