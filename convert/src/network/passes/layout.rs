@@ -3,7 +3,7 @@
 //! An importer wraps every channels-first convolution in two transposes. Most operators work as well on a
 //! transposed tensor, so the one after a convolution drifts down, meets the one before the next, and cancels.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use cbm_writer::format::TensorType;
@@ -129,38 +129,32 @@ impl Sinker {
         axes.iter().filter(|&&axis| shape[usize::from(axis)] != 1).is_sorted()
     }
 
+    /// A reshape splits and merges groups of axes. Each group must be stored in one piece and in order, but the
+    /// groups themselves can stay where they are.
     fn reshape(&mut self, x: &Pending, dims: &[u32]) -> Result<Pending> {
-        let (stored, order) = match order_after_reshape(&self.graph.shape(x.stored), &x.order, dims) {
-            Some(order) => (x.stored, order),
-            None => (self.in_order(x, &identity(x.order.len()))?, identity(dims.len())),
+        let shape = self.graph.shape(x.stored);
+        let from: Vec<u32> = x.order.iter().map(|&axis| shape[usize::from(axis)]).collect();
+        let (from_groups, to_groups) = (groups(&from, dims), groups(dims, &from));
+        let place = |group: usize| {
+            let members = (0..from.len()).filter(|&axis| from_groups[axis] == group && from[axis] > 1);
+            members.map(|axis| x.order[axis]).min()
         };
+        let order_of = |groups: &[usize]| {
+            let mut axes = identity(groups.len());
+            axes.sort_by_key(|&axis| place(groups[usize::from(axis)]));
+            scattered(&identity(groups.len()), &axes)
+        };
+        let (stored, order) = (self.in_order(x, &order_of(&from_groups))?, order_of(&to_groups));
         Ok(Pending { stored: self.graph.reshape(stored, &scattered(dims, &order))?, order })
     }
 }
 
-/// A reshape splits and merges groups of axes. It commutes with a transpose that keeps each group in one piece.
-fn order_after_reshape(stored: &[u32], order: &[u8], dims: &[u32]) -> Option<Order> {
-    // Axes of size 1 can go anywhere, so positions are counted without them.
-    let position = |axis: u8| stored[..usize::from(axis)].iter().filter(|&&dim| dim != 1).count();
-    let inputs = order.iter().map(|&axis| (position(axis), u64::from(stored[usize::from(axis)])));
-    let mut inputs = inputs.filter(|&(_, dim)| dim != 1);
-
-    let (mut group_of, mut group, mut last, mut consumed, mut produced) = (Vec::new(), 0, 0, 1, 1);
-    for &dim in dims {
-        if dim != 1 && consumed == produced {
-            let (first, size) = inputs.next()?;
-            (group, last, consumed) = (first, first, consumed * size);
-        }
-        produced *= u64::from(dim);
-        while consumed < produced {
-            let (next, size) = inputs.next().filter(|&(next, _)| next == last + 1)?;
-            (last, consumed) = (next, consumed * size);
-        }
-        group_of.push(group);
-    }
-    let mut axes = identity(dims.len());
-    axes.sort_by_key(|&axis| group_of[usize::from(axis)]);
-    Some(scattered(&identity(dims.len()), &axes))
+/// A number for the group of each axis of `dims`. A group ends where both shapes have spanned as many elements.
+/// An axis of size 1 joins the group before it.
+fn groups(dims: &[u32], other: &[u32]) -> Vec<usize> {
+    let spans = |dims: &[u32]| -> BTreeSet<u32> { (0..=dims.len()).map(|end| dims[..end].iter().product()).collect() };
+    let ends = &spans(dims) & &spans(other);
+    (1..=dims.len()).map(|end| ends.range(..dims[..end].iter().product::<u32>()).count()).collect()
 }
 
 fn stay_together(axes: Axes, order: &[u8]) -> bool {

@@ -66,6 +66,17 @@ fn a_channels_first_network_needs_one_transpose_and_no_separate_arithmetic() -> 
 }
 
 #[test]
+fn a_channel_shuffle_is_one_transpose() -> Result<()> {
+    let mut maker = Maker::new(4);
+    let x = maker.input([1, 1, 3, 3]);
+    let before = maker.conv(x, 6, 1)?;
+    let shuffled = maker.graph.regroup(before, &[1, 2, 3, 3, 3], &[0, 2, 1, 3, 4], &[1, 6, 3, 3])?;
+    let y = maker.conv(shuffled, 1, 1)?;
+    assert_eq!(operators(&run(maker.finish(&[y]))?), [OpCode::CONV, OpCode::TRANSPOSE, OpCode::CONV]);
+    Ok(())
+}
+
+#[test]
 fn a_result_that_is_needed_twice_is_not_computed_twice() -> Result<()> {
     let mut maker = Maker::new(2);
     let x = maker.input([1, 1, 1, 4]);
