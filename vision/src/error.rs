@@ -41,6 +41,18 @@ pub enum Error {
     /// An image file is damaged, too large or of another format.
     #[error("the image cannot be decoded ({0}); save it as a JPEG or PNG file")]
     BadImage(String),
+    /// An image file ends early, after the given number of bytes.
+    #[error("the image is cut short after {0} bytes; copy or send it again, whole")]
+    CutShort(usize),
+    /// An image file does not end within the limit.
+    #[error("the image is damaged, or its file is over the limit of 256 MiB; use a smaller one")]
+    ImageTooLarge,
+    /// A stream holds something other than images.
+    #[error("this is not a JPEG, PNG or BMP image; if it is a raw frame, give its format and size")]
+    NotAnImage,
+    /// A stream of images failed.
+    #[error("the image cannot be read: {0}")]
+    Unreadable(String),
     /// The file does not say how an image becomes the input.
     #[error("the model does not say how an image becomes its input; convert it again with --scale and --resize")]
     NoContract,

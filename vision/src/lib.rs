@@ -29,6 +29,8 @@ mod decoder;
 mod error;
 mod frame;
 mod head;
+#[cfg(feature = "images")]
+mod image_stream;
 mod levels;
 #[cfg(feature = "images")]
 mod photo;

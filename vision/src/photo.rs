@@ -1,9 +1,10 @@
 //! Decodes an image file.
 
-use std::io::Cursor;
+use std::io::{BufRead, Cursor};
 
 use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Limits, RgbImage};
 
+use crate::image_stream::{self, JPEG_START};
 use crate::{Error, Frame, FrameFormat, Pixels};
 
 /// A decoded image, turned upright, with no alpha channel.
@@ -20,6 +21,20 @@ impl Photo {
 
     /// Decodes a JPEG, PNG or BMP file, which may take up to 512 MiB once decoded.
     pub fn decode(file: &[u8]) -> Result<Self, Error> {
+        if file.starts_with(JPEG_START) {
+            // The decoder would fill in the missing part of a file that is cut short.
+            image_stream::next(file)?;
+        }
+        Self::decode_whole(file)
+    }
+
+    /// Decodes the next of the files that follow one another in `stream`, as in Motion JPEG, unless it has ended.
+    /// Each may take up to 256 MiB, and zeros between them are skipped.
+    pub fn read(stream: impl BufRead) -> Result<Option<Self>, Error> {
+        image_stream::next(stream)?.map(|file| Self::decode_whole(&file)).transpose()
+    }
+
+    fn decode_whole(file: &[u8]) -> Result<Self, Error> {
         let image = upright(file).map_err(|cause| Error::BadImage(cause.to_string().trim().into()))?;
         Ok(Self { format: FrameFormat::new(Pixels::Rgb, image.width(), image.height())?, image })
     }
