@@ -27,7 +27,7 @@ codes! {
 
 impl ElementType {
     /// The bits in one element, or zero for an unknown type.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub const fn bits(self) -> u32 {
         match self {
             Self::I4 => 4,
@@ -65,6 +65,7 @@ impl ElementType {
     }
 
     /// The lowest and highest zero point of a quantised tensor, if the type can be quantised.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub const fn zero_point_range(self) -> Option<(i32, i32)> {
         match self {
             Self::I4 => Some((-8, 7)),

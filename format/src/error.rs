@@ -5,7 +5,8 @@ macro_rules! error_kinds {
         /// Why a file, or a request for its data, is refused. The numbers never change.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
         #[non_exhaustive]
-        #[repr(u16)]
+        // The numbers fit 16 bits. A whole word keeps what lies beside one in a `Result` aligned, and so cheap to copy.
+        #[repr(u32)]
         pub enum ErrorKind {
             $(#[doc = $message] #[error($message)] $name = $code,)*
         }

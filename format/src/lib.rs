@@ -22,6 +22,8 @@
 //!
 //! The normative text is in the repository's `spec` folder. A test holds its tables to this crate.
 
+// Here and in the reader, `inline(never)` on bare metal marks what would otherwise be copied many times into flash.
+
 #![no_std]
 #![forbid(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]

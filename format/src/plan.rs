@@ -1,9 +1,9 @@
 //! Where activations lie in the arena, and when they may share bytes. Planner and validator both use these rules.
 
+use crate::TensorType;
 use crate::limits::MAX_RANK;
 use crate::op::{Conv, Op, QConv, Window};
 use crate::wire::PlanEntry;
-use crate::{Shape, TensorType};
 
 /// The arena bytes of a tensor: equal rows, `pitch` apart, within `len` bytes from `offset`.
 ///
@@ -27,7 +27,7 @@ impl Region {
     /// A tensor of type `ty` at `offset`, with rows `pitch` apart. `None` if rows would overlap or end past 4 GiB.
     pub fn pitched(ty: &TensorType, offset: u32, pitch: u32) -> Option<Self> {
         let row_bytes = ty.shape.row_len().checked_mul(ty.element.size()).filter(|&bytes| bytes <= pitch)?;
-        let rows = u32::try_from(ty.shape.elements()).ok()?.checked_div(ty.shape.row_len())?;
+        let rows = Some(ty.shape.elements_u32()).filter(|&count| count < u32::MAX)?.checked_div(ty.shape.row_len())?;
         let len = rows.checked_sub(1)?.checked_mul(pitch)?.checked_add(row_bytes)?;
         offset.checked_add(len).map(|_| Self { offset, len, pitch })
     }
@@ -39,7 +39,7 @@ impl Region {
     }
 
     /// Whether the regions certainly share no byte: they lie apart, or their rows interleave at one pitch.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn is_disjoint(&self, other: &Self) -> bool {
         let (low, high) = if self.offset <= other.offset { (self, other) } else { (other, self) };
         if low.end() <= high.offset || low.len == 0 || high.len == 0 {
@@ -69,7 +69,7 @@ impl PlanEntry {
 }
 
 /// An activation at its place in the arena.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Placed {
     /// Its type.
     pub ty: TensorType,
@@ -79,11 +79,13 @@ pub struct Placed {
 
 impl Placed {
     /// Whether the elements lie side by side.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn is_dense(&self) -> bool {
-        u64::from(self.region.len) == self.ty.bytes()
+        self.ty.shape.elements_u32().checked_mul(self.ty.element.size()) == Some(self.region.len)
     }
 
     /// The distance in bytes between neighbours along each axis.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn strides(&self) -> [u32; MAX_RANK] {
         let mut strides = [0; MAX_RANK];
         let mut next = self.ty.element.size();
@@ -95,14 +97,15 @@ impl Placed {
     }
 
     /// Whether `part` lies exactly on the elements of this tensor from index `start` on.
-    fn holds(&self, part: &Self, start: impl Iterator<Item = u32>) -> bool {
-        let mut offset = self.region.offset;
-        let axes = self.strides().into_iter().zip(part.strides()).zip(part.ty.shape.iter());
-        for (((stride, part_stride), &part_dim), start) in axes.zip(start) {
+    fn holds(&self, part: &Self, start: impl Fn(usize) -> u32) -> bool {
+        let (strides, part_strides, mut offset) = (self.strides(), part.strides(), self.region.offset);
+        for (axis, ((&stride, &part_stride), &part_dim)) in
+            strides.iter().zip(&part_strides).zip(&*part.ty.shape).enumerate()
+        {
             if part_dim > 1 && stride != part_stride {
                 return false;
             }
-            offset = offset.saturating_add(start.saturating_mul(stride));
+            offset = offset.saturating_add(start(axis).saturating_mul(stride));
         }
         offset == part.region.offset
     }
@@ -122,25 +125,24 @@ pub enum Overlap {
 impl Op<'_> {
     /// Whether every input already lies where the output needs it, so that the node has nothing to do.
     pub fn is_view(&self, mut inputs: impl Iterator<Item = Placed>, output: &Placed) -> bool {
-        match self {
-            Op::Reshape(_) => inputs.all(|x| {
+        let mut position = 0;
+        inputs.all(|input| self.is_in_place(&input, output, &mut position))
+    }
+
+    /// [`is_view`](Self::is_view) for one input at a time. `position` starts at zero, and counts along a concatenation.
+    pub fn is_in_place(&self, x: &Placed, output: &Placed, position: &mut u32) -> bool {
+        let (whole, part, spans, along) = match *self {
+            Op::Slice(spans) if spans.iter().all(|span| span.step.get() == 1) => (x, output, spans, MAX_RANK),
+            Op::Concat(along) => (output, x, &[][..], usize::from(along.axis)),
+            Op::Reshape(_) => {
                 let same_rows = x.ty.shape.row_len() == output.ty.shape.row_len() && x.region == output.region;
-                same_rows || (x.is_dense() && output.is_dense() && x.region.offset == output.region.offset)
-            }),
-            Op::Slice(spans) => {
-                spans.iter().all(|span| span.step.get() == 1)
-                    && inputs.all(|x| x.holds(output, spans.iter().map(|span| span.start.get())))
+                return same_rows || (x.is_dense() && output.is_dense() && x.region.offset == output.region.offset);
             }
-            Op::Concat(along) => {
-                let (axis, mut position) = (usize::from(along.axis), 0u32);
-                inputs.all(|x| {
-                    let start = position;
-                    position = position.saturating_add(x.ty.shape.get(axis).copied().unwrap_or(0));
-                    output.holds(&x, (0..MAX_RANK).map(|other| if other == axis { start } else { 0 }))
-                })
-            }
-            _ => false,
-        }
+            _ => return false,
+        };
+        let first = *position;
+        *position = first.saturating_add(x.ty.shape.get(along).copied().unwrap_or(0));
+        whole.holds(part, |axis| if axis == along { first } else { spans.get(axis).map_or(0, |span| span.start.get()) })
     }
 
     /// How the output may overlap an input of type `input`, given as the node's first input or as a later one.
@@ -148,30 +150,35 @@ impl Op<'_> {
         if self.is_elementwise() && input.shape == output.shape && input.element.size() == output.element.size() {
             return Overlap::InPlace;
         }
-        let lead = self.window().filter(|_| is_first).and_then(|window| {
-            let [stride, _] = window.stride;
-            let [pad, _] = window.pad_before;
-            let mut images = [*input, *output];
-            if self.is_pointwise(input, output) {
-                images.iter_mut().for_each(make_each_pixel_a_line);
-            }
-            lead(&images[0], &images[1], stride.get().into(), pad.get().into())
-        });
-        lead.map_or(Overlap::Never, Overlap::Trailing)
+        let window = self.window().filter(|_| is_first);
+        window.and_then(|window| self.lead(window, input, output)).map_or(Overlap::Never, Overlap::Trailing)
     }
 
-    /// Whether this is an ungrouped convolution that makes each pixel from the input's pixel at the same place.
-    fn is_pointwise(&self, input: &TensorType, output: &TensorType) -> bool {
-        let (Op::Conv(Conv { window, groups, .. }) | Op::QConv(QConv { window, groups, .. }, _)) = self else {
-            return false;
+    /// The least head start at which no line of the output reaches the first input line that its windows cover.
+    fn lead(&self, window: &Window, input: &TensorType, output: &TensorType) -> Option<u32> {
+        let (&[1, input_lines, input_width, input_channels], &[1, mut lines, width, channels]) =
+            (&*input.shape, &*output.shape)
+        else {
+            return None;
         };
-        *groups == 1 && *window == Window::default() && input.shape.get(1..3) == output.shape.get(1..3)
-    }
-}
-
-fn make_each_pixel_a_line(image: &mut TensorType) {
-    if let [_, height, width, _] = &mut *image.shape {
-        (*height, *width) = (height.saturating_mul(*width), 1);
+        let size = input.element.size();
+        let (mut input_line, mut output_line) = (input_channels.saturating_mul(size), channels.saturating_mul(size));
+        // Where an ungrouped convolution makes each pixel from the input's at the same place, each pixel is a line.
+        let is_ungrouped =
+            matches!(self, Op::Conv(Conv { groups, .. }) | Op::QConv(QConv { groups, .. }, _) if *groups == 1);
+        if is_ungrouped && window.is_default() && (input_lines, input_width) == (lines, width) {
+            lines = lines.checked_mul(width)?;
+        } else {
+            (input_line, output_line) = (input_line.checked_mul(input_width)?, output_line.checked_mul(width)?);
+        }
+        let (stride, pad) = (u32::from(window.stride[0].get()), u32::from(window.pad_before[0].get()));
+        let need = |line: u32| {
+            let written = (line + 1).saturating_mul(output_line);
+            written.saturating_sub(line.saturating_mul(stride).saturating_sub(pad).saturating_mul(input_line))
+        };
+        // The need rises while the windows are in the top padding, and is linear after that.
+        let (last, bend) = (lines.checked_sub(1)?, pad.checked_div(stride)?);
+        Some(need(bend.min(last)).max(need((bend + 1).min(last))).max(need(last)))
     }
 }
 
@@ -187,20 +194,4 @@ impl Overlap {
             }
         }
     }
-}
-
-/// The least head start at which no line of the output reaches the first input line that its windows cover.
-fn lead(input: &TensorType, output: &TensorType, stride: u32, pad: u32) -> Option<u32> {
-    let lines_and_bytes = |shape: &Shape| match **shape {
-        [1, height, width, channels] => Some((height, width.checked_mul(channels)?.checked_mul(input.element.size())?)),
-        _ => None,
-    };
-    let ((_, input_line), (lines, output_line)) = (lines_and_bytes(&input.shape)?, lines_and_bytes(&output.shape)?);
-    let needed = |line: u32| {
-        let written = line.saturating_add(1).saturating_mul(output_line);
-        written.saturating_sub(line.saturating_mul(stride).saturating_sub(pad).saturating_mul(input_line))
-    };
-    // `needed` rises while the windows are in the top padding, and is linear after that.
-    let (last, bend) = (lines.checked_sub(1)?, pad.checked_div(stride)?);
-    Some(needed(bend.min(last)).max(needed((bend + 1).min(last))).max(needed(last)))
 }

@@ -1,17 +1,33 @@
 //! Tensor shapes, without a heap.
 
 use core::fmt;
+use core::hash::{Hash, Hasher};
 use core::ops::{Deref, DerefMut};
 
 use crate::ErrorKind;
 use crate::limits::MAX_RANK;
 
 /// The size of each axis, slowest first. It dereferences to a slice.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default)]
 pub struct Shape {
-    // Entries past `rank` stay zero, so that the derived comparisons hold.
     dims: [u32; MAX_RANK],
-    rank: u8,
+    rank: Rank,
+}
+
+/// A number that the compiler knows to be at most [`MAX_RANK`], so that slicing by it needs no check.
+/// It fills a word, so that an `Option` or a `Result` around a shape is still copied by words.
+#[derive(Clone, Copy, Default)]
+#[repr(u32)]
+#[rustfmt::skip]
+enum Rank { #[default] R0, R1, R2, R3, R4, R5, R6, R7, R8 }
+
+impl Rank {
+    #[inline]
+    fn new(rank: usize) -> Option<Self> {
+        use Rank::*;
+        const ALL: [Rank; MAX_RANK + 1] = [R0, R1, R2, R3, R4, R5, R6, R7, R8];
+        ALL.get(rank).copied()
+    }
 }
 
 impl Shape {
@@ -19,11 +35,19 @@ impl Shape {
     #[inline]
     pub fn new(dims: impl IntoIterator<Item = u32>) -> Result<Self, ErrorKind> {
         let mut shape = Self::default();
+        shape.assign(dims).map(|()| shape)
+    }
+
+    /// Like [`new`](Self::new), in place.
+    #[inline]
+    pub fn assign(&mut self, dims: impl IntoIterator<Item = u32>) -> Result<(), ErrorKind> {
+        let mut rank = 0;
         for dim in dims {
-            *shape.dims.get_mut(usize::from(shape.rank)).ok_or(ErrorKind::RankTooHigh)? = dim;
-            shape.rank += 1;
+            *self.dims.get_mut(rank).ok_or(ErrorKind::RankTooHigh)? = dim;
+            rank += 1;
         }
-        Ok(shape)
+        self.rank = Rank::new(rank).ok_or(ErrorKind::RankTooHigh)?;
+        Ok(())
     }
 
     /// The number of axes.
@@ -36,6 +60,12 @@ impl Shape {
     #[inline]
     pub fn elements(&self) -> u64 {
         product(self.iter().copied())
+    }
+
+    /// Like [`elements`](Self::elements), saturating at 32 bits, which hold every tensor that a graph uses.
+    #[cfg_attr(target_os = "none", inline(never))]
+    pub fn elements_u32(&self) -> u32 {
+        self.iter().fold(1, |product, &dim| product.saturating_mul(dim))
     }
 
     /// The size of the last axis. A scalar is one row of one element.
@@ -62,14 +92,29 @@ impl Deref for Shape {
 
     #[inline]
     fn deref(&self) -> &[u32] {
-        self.dims.get(..usize::from(self.rank)).unwrap_or_default()
+        self.dims.get(..self.rank as usize).unwrap_or_default()
     }
 }
 
 impl DerefMut for Shape {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u32] {
-        self.dims.get_mut(..usize::from(self.rank)).unwrap_or_default()
+        self.dims.get_mut(..self.rank as usize).unwrap_or_default()
+    }
+}
+
+impl PartialEq for Shape {
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn eq(&self, other: &Self) -> bool {
+        self.len() == other.len() && self.iter().zip(other.iter()).all(|(a, b)| a == b)
+    }
+}
+
+impl Eq for Shape {}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
     }
 }
 

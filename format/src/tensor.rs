@@ -23,7 +23,7 @@ impl Quantization {
     }
 
     /// Whether a tensor of `element` may carry this mapping.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn suits(&self, element: ElementType) -> bool {
         // Positive finite floats are exactly these bit patterns. Comparing them needs no FPU.
         let scale_is_valid = (1..f32::INFINITY.to_bits()).contains(&self.scale.get().to_bits());
@@ -72,18 +72,28 @@ impl TensorType {
     }
 
     /// Whether the elements of both types mean the same, whatever the shapes.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn same_elements(&self, other: &Self) -> bool {
         let bits = |ty: &Self| ty.quantization.map(|q| (q.scale.get().to_bits(), q.zero_point.get()));
         self.element == other.element && bits(self) == bits(other)
     }
 
     /// Checks that a graph may use a tensor of this type: it is neither empty nor too large.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn check_size(&self) -> Result<(), ErrorKind> {
-        match self.shape.elements().saturating_mul(self.element.size().max(1).into()) {
+        match self.shape.elements_u32().saturating_mul(self.element.size().max(1)) {
             0 => Err(ErrorKind::BadOperandShape),
-            bytes if bytes > MAX_ARENA_BYTES.into() => Err(ErrorKind::TensorTooLarge),
-            _ => Ok(()),
+            1..=MAX_ARENA_BYTES => Ok(()),
+            _ => Err(ErrorKind::TensorTooLarge),
         }
+    }
+}
+
+/// One `u8`: something to overwrite.
+impl Default for TensorType {
+    #[inline]
+    fn default() -> Self {
+        Self::new(ElementType::U8, Shape::default())
     }
 }
 

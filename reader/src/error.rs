@@ -42,7 +42,7 @@ impl fmt::Display for Error {
                 let found = Version { major: (detail >> 16) as u16, minor: detail as u16 };
                 write!(f, " {found} (this reader implements {VERSION})")?;
             }
-            UnknownRecord | UnknownElementType | UnknownPacking | UnknownOperator => write!(f, " {detail:#06x}")?,
+            _ if names_a_code(kind) => write!(f, " {detail:#06x}")?,
             Truncated => write!(f, " (it needs {detail} bytes)")?,
             Misaligned => write!(f, " to {detail} bytes")?,
             _ => {}
@@ -53,11 +53,10 @@ impl fmt::Display for Error {
 
 impl core::error::Error for Error {}
 
-/// An error whose place is still an address, so that checks need not carry offsets around.
+/// An error whose place is still an address, so that checks need not carry offsets around. It fits two registers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fault {
     kind: ErrorKind,
-    code: u16,
     address: usize,
 }
 
@@ -67,18 +66,21 @@ impl Fault {
     /// A fault in `field`, which must lie in the file.
     #[inline]
     pub(crate) fn new<T: ?Sized>(kind: ErrorKind, field: &T) -> Self {
-        Self { kind, code: 0, address: address_of(field) }
+        Self { kind, address: address_of(field) }
     }
 
-    /// Names the unknown code that caused the fault.
-    #[inline]
-    pub(crate) fn naming(self, code: u16) -> Self {
-        Self { code, ..self }
-    }
-
+    #[inline(never)]
     pub(crate) fn locate(self, file: &[u8]) -> Error {
-        Error::new(self.kind, self.address.saturating_sub(address_of(file)) as u64, self.code.into())
+        let offset = self.address.saturating_sub(address_of(file));
+        // The field at fault starts with the code that is unknown.
+        let code = file.get(offset..).and_then(<[u8]>::first_chunk).filter(|_| names_a_code(self.kind));
+        Error::new(self.kind, offset as u64, code.map_or(0, |&code| u16::from_le_bytes(code).into()))
     }
+}
+
+fn names_a_code(kind: ErrorKind) -> bool {
+    use ErrorKind::*;
+    matches!(kind, UnknownRecord | UnknownElementType | UnknownPacking | UnknownOperator)
 }
 
 #[inline]

@@ -4,7 +4,7 @@ use core::fmt;
 use core::ops::Range;
 
 use cbm_format::ErrorKind;
-use cbm_format::op::Op;
+use cbm_format::op::{Op, OpCode};
 use cbm_format::wire::{GraphHead, NodeHead, PlanEntry, U32};
 
 use crate::error::{Checked, Fault};
@@ -80,12 +80,25 @@ impl<'m> Graph<'m> {
 
     /// Node number `index`.
     pub fn node(&self, index: usize) -> Option<Node<'m>> {
-        self.parse_node(self.node_output_ids().nth(index)?).ok()
+        let output = TensorId(self.node_output_ids().nth(index)?);
+        let (row, plan) = (self.node_row(output.0).ok()?, self.model.plan_entry(output)?);
+        Some(Node { model: self.model, op: row.op().ok()?, inputs: row.inputs, output, plan })
     }
 
     /// The nodes, in the order in which they run.
     pub fn nodes(self) -> impl Iterator<Item = Node<'m>> {
         (0..).map_while(move |index| self.node(index))
+    }
+
+    /// The operator of each node that is not a view. It is quicker than decoding the nodes.
+    pub fn operators(self) -> impl Iterator<Item = OpCode> {
+        let does_work = move |&id: &u32| self.model.plan_entry(TensorId(id)).is_some_and(|entry| entry.is_view == 0);
+        self.node_output_ids().filter(does_work).map_while(move |id| Some(self.node_row(id).ok()?.head.operator))
+    }
+
+    /// The number of the first input. The other inputs follow it, and then each node's output.
+    pub fn first_activation(&self) -> TensorId {
+        TensorId(self.head.first_tensor.get())
     }
 
     /// The inputs, then each node's output.
@@ -112,17 +125,27 @@ impl<'m> Graph<'m> {
         self.input_ids().start..self.node_output_ids().end
     }
 
-    /// The node that writes tensor `output`.
-    pub(crate) fn parse_node(&self, output: u32) -> Checked<Node<'m>> {
+    /// The node that writes tensor `output`, with its parameters not yet decoded.
+    #[cfg_attr(target_os = "none", inline(never))]
+    pub(crate) fn node_row(&self, output: u32) -> Checked<NodeRow<'m>> {
         let index = output.wrapping_sub(self.input_ids().end).wrapping_add(self.head.first_node.get());
-        let row = self.model.nodes.row(index).zip(self.model.plan_entry(TensorId(output)));
-        let (row, plan) = row.ok_or(Fault::new(ErrorKind::BadGraph, self.head))?;
-        let mut fields = Fields(row);
+        let mut fields = Fields(self.model.nodes.row(index).ok_or(Fault::new(ErrorKind::BadGraph, self.head))?);
         let head: &NodeHead = fields.one()?;
-        let inputs = fields.many(head.input_count.get().into())?;
-        let op = Op::decode(head.operator, fields.0);
-        let op = op.map_err(|kind| Fault::new(kind, head).naming(head.operator.code()))?;
-        Ok(Node { model: self.model, head, op, inputs, output: TensorId(output), plan })
+        Ok(NodeRow { head, inputs: fields.many(head.input_count.get().into())?, parameters: fields.0 })
+    }
+}
+
+/// A row of the `nodes` record, split into its parts.
+pub(crate) struct NodeRow<'m> {
+    pub(crate) head: &'m NodeHead,
+    pub(crate) inputs: &'m [U32],
+    parameters: &'m [u8],
+}
+
+impl<'m> NodeRow<'m> {
+    #[inline]
+    pub(crate) fn op(&self) -> Result<Op<'m>, ErrorKind> {
+        Op::decode(self.head.operator, self.parameters)
     }
 }
 
@@ -136,9 +159,8 @@ impl fmt::Debug for Graph<'_> {
 #[derive(Clone, Copy)]
 pub struct Node<'m> {
     model: &'m Model<'m>,
-    pub(crate) head: &'m NodeHead,
     op: Op<'m>,
-    pub(crate) inputs: &'m [U32],
+    inputs: &'m [U32],
     output: TensorId,
     plan: &'m PlanEntry,
 }
@@ -155,6 +177,7 @@ impl<'m> Node<'m> {
     }
 
     /// Input number `index`.
+    #[inline(always)]
     pub fn input(&self, index: usize) -> Option<Tensor<'m>> {
         self.model.tensor(TensorId(self.inputs.get(index)?.get()))
     }

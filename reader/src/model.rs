@@ -41,23 +41,27 @@ pub fn validate_metadata(bytes: &[u8]) -> Result<(), Error> {
 impl<'a> Model<'a> {
     /// Validates `bytes`, which must be one whole file at an aligned address. It reads only the metadata.
     pub fn open(bytes: &'a [u8]) -> Result<Self, Error> {
-        let model = Self::open_prefix(bytes)?;
-        match model.bytes().len() {
-            len if len < bytes.len() => Err(Error::new(ErrorKind::TrailingBytes, len as u64, 0)),
-            _ => Ok(model),
-        }
+        Self::open_slot(bytes, false)
     }
 
     /// Like [`open`](Self::open), for a file at the start of a larger slot, such as a flash partition.
     pub fn open_prefix(slot: &'a [u8]) -> Result<Self, Error> {
+        Self::open_slot(slot, true)
+    }
+
+    #[inline(never)]
+    fn open_slot(slot: &'a [u8], may_be_larger: bool) -> Result<Self, Error> {
         let mut model = Self::empty(Container::new(slot)?);
         validate::metadata(&mut model)?;
         let file_len = model.container.header().file_len.get();
-        let file = usize::try_from(file_len).ok().and_then(|len| slot.get(..len));
-        model.container.bytes = file.ok_or(truncated(slot, file_len))?;
+        let file = usize::try_from(file_len).ok().and_then(|len| slot.get(..len)).ok_or(truncated(slot, file_len))?;
         if slot.as_ptr().addr() & (model.alignment() as usize - 1) != 0 {
             return Err(Error::new(ErrorKind::Misaligned, 0, model.alignment().into()));
         }
+        if file.len() < slot.len() && !may_be_larger {
+            return Err(Error::new(ErrorKind::TrailingBytes, file_len, 0));
+        }
+        model.container.bytes = file;
         Ok(model)
     }
 
@@ -121,10 +125,11 @@ impl<'a> Model<'a> {
     }
 
     /// The tensor with this number, in constant time.
+    #[inline(always)]
     pub fn tensor(&self, id: TensorId) -> Option<Tensor<'a>> {
         let row = self.tensor_row(id)?;
         let blob = self.blobs.get(row.head.blob.get() as usize).map(|entry| self.blob(entry));
-        Some(Tensor { id, row, name: self.names.of(id), blob, file: self.bytes() })
+        Some(Tensor { id, row, names: self.names.by_tensor, blob, file: self.bytes() })
     }
 
     /// The tensor with this name, in logarithmic time.
@@ -143,13 +148,25 @@ impl<'a> Model<'a> {
     }
 
     /// An activation's place and lifetime in its graph's arena.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn plan_entry(&self, id: TensorId) -> Option<&'a PlanEntry> {
         self.plan.get(id.0.checked_sub(self.constant_count())? as usize)
     }
 
     /// An activation's type and place.
+    #[inline]
     pub fn placed(&self, id: TensorId) -> Option<Placed> {
-        Some(Placed { region: self.plan_entry(id)?.region(), ty: self.tensor_row(id)?.ty() })
+        let mut placed = Placed::default();
+        self.load_placed(id, &mut placed).map(|_| placed)
+    }
+
+    /// Like [`placed`](Self::placed), in place.
+    #[cfg_attr(target_os = "none", inline(never))]
+    pub(crate) fn load_placed(&self, id: TensorId, placed: &mut Placed) -> Option<&'a PlanEntry> {
+        let entry = self.plan_entry(id)?;
+        placed.region = entry.region();
+        self.tensor_row(id)?.load(&mut placed.ty);
+        Some(entry)
     }
 
     /// The number of graphs: zero in a file of weights.
@@ -210,6 +227,7 @@ impl<'a> Model<'a> {
         Some((signature, [file.get(..MAGIC.len())?, file.get(before)?, file.get(after)?]))
     }
 
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn tensor_row(&self, id: TensorId) -> Option<TensorRow<'a>> {
         TensorRow::parse(self.tensors.row(id.0)?).ok()
     }

@@ -12,7 +12,7 @@ pub(crate) struct Names<'a> {
     /// The named tensors, in order of name.
     sorted: &'a [U32],
     /// One row per tensor; empty if it has no name.
-    by_tensor: Texts<'a>,
+    pub(crate) by_tensor: Texts<'a>,
 }
 
 impl<'a> Names<'a> {
@@ -29,11 +29,6 @@ impl<'a> Names<'a> {
             previous = name;
         }
         Ok(names)
-    }
-
-    #[inline]
-    pub(crate) fn of(&self, tensor: TensorId) -> Option<&'a str> {
-        self.by_tensor.get(tensor.0).filter(|name| !name.is_empty())
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<TensorId> {

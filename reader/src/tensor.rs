@@ -9,7 +9,7 @@ use zerocopy::FromBytes;
 
 use crate::error::{Checked, Fault};
 use crate::table::Fields;
-use crate::{Blob, Error};
+use crate::{Blob, Error, Texts};
 
 /// A tensor's number in its file. Constants come first, then each graph's activations in the order of writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,16 +37,24 @@ impl<'a> TensorRow<'a> {
         Ok(Self { head, dims: fields.many(head.rank.into())?, quantization: fields.rest()? })
     }
 
+    #[inline]
     pub(crate) fn ty(&self) -> TensorType {
-        TensorType {
-            element: self.head.element,
-            shape: Shape::new(self.dims.iter().map(|dim| dim.get())).unwrap_or_default(),
-            quantization: if let [one] = self.quantization { Some(*one) } else { None },
-        }
+        let mut ty = TensorType::default();
+        self.load(&mut ty);
+        ty
     }
 
-    pub(crate) fn operand(&self) -> Operand {
-        Operand { ty: self.ty(), packing: (self.head.blob != TensorHead::NO_BLOB).then_some(self.head.packing) }
+    #[cfg_attr(target_os = "none", inline(never))]
+    pub(crate) fn load(&self, ty: &mut TensorType) {
+        ty.element = self.head.element;
+        ty.quantization = if let [one] = self.quantization { Some(*one) } else { None };
+        // The validator checks the rank first, so this cannot fail.
+        let _ = ty.shape.assign(self.dims.iter().map(|dim| dim.get()));
+    }
+
+    pub(crate) fn load_operand(&self, operand: &mut Operand) {
+        self.load(&mut operand.ty);
+        operand.packing = (self.head.blob != TensorHead::NO_BLOB).then_some(self.head.packing);
     }
 }
 
@@ -56,7 +64,8 @@ impl<'a> TensorRow<'a> {
 pub struct Tensor<'a> {
     pub(crate) id: TensorId,
     pub(crate) row: TensorRow<'a>,
-    pub(crate) name: Option<&'a str>,
+    /// Every tensor's, since few callers want this one's.
+    pub(crate) names: Texts<'a>,
     pub(crate) blob: Option<Blob<'a>>,
     pub(crate) file: &'a [u8],
 }
@@ -69,7 +78,7 @@ impl<'a> Tensor<'a> {
 
     /// Its name, which no other tensor in the file has.
     pub fn name(&self) -> Option<&'a str> {
-        self.name
+        self.names.get(self.id.0).filter(|name| !name.is_empty())
     }
 
     /// Its element type, shape and per-tensor quantisation.
@@ -140,6 +149,6 @@ impl<'a> Tensor<'a> {
 
 impl fmt::Debug for Tensor<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tensor").field("id", &self.id).field("name", &self.name).field("ty", &self.ty()).finish()
+        f.debug_struct("Tensor").field("id", &self.id).field("name", &self.name()).field("ty", &self.ty()).finish()
     }
 }

@@ -40,7 +40,7 @@ impl<'m> Operand<'m> {
 
     /// The number of elements.
     pub(crate) fn len(&self) -> usize {
-        self.ty.shape.elements() as usize
+        self.ty.shape.elements_u32() as usize
     }
 
     #[inline]
@@ -71,7 +71,7 @@ impl<'m> Operand<'m> {
     }
 
     /// Where `count` elements from `first` on lie. They must be in one row.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn bytes(&self, first: usize, count: usize) -> Range<usize> {
         let gaps = if self.gap == 0 { 0 } else { first / self.row_len.max(1) * self.gap };
         let start = self.offset + first * self.element_size + gaps;

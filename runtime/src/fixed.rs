@@ -7,7 +7,9 @@ use crate::format::op::{Clamp, Rescale};
 /// The product of two `Q0` numbers, with ties rounded up. Only -1 times -1 saturates.
 #[inline]
 pub fn multiply(a: i32, b: i32) -> i32 {
-    ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31).min(i32::MAX.into()) as i32
+    let product = ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32;
+    // No product rounds to -1, so that can only be 1, wrapped.
+    if product == i32::MIN { i32::MAX } else { product }
 }
 
 /// `x / 2^bits` with ties rounded away from zero, for `bits` below 32.

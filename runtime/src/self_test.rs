@@ -10,19 +10,21 @@ use crate::{Error, Session, Value};
 /// Floats are from 1/16 up to 1, integers are random bytes, and booleans are random bits. It needs no FPU.
 pub fn generate_input(seed: u32, index: usize, element: ElementType, bytes: &mut [u8]) {
     let mut state = seed.wrapping_add((index as u32).wrapping_mul(0x9E37_79B9));
+    // The high bits of this generator are its best, so each type keeps those.
+    let (base, kept_bits): (u64, u32) = match element {
+        ElementType::F64 => (0x3FB0_0000_0000_0000, 54),
+        ElementType::F32 => (0x3D80_0000, 25),
+        ElementType::BF16 => (0x3D80, 9),
+        ElementType::F16 => (0x2C00, 12),
+        ElementType::BOOL => (0, 1),
+        _ => (0, 8),
+    };
     for slot in bytes.chunks_exact_mut(element.size().max(1) as usize) {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        // The high bits of this generator are its best, so each type takes those.
-        let random = u64::from(state);
-        let bits = match element {
-            ElementType::F64 => 0x3FB0_0000_0000_0000 + (random << 22),
-            ElementType::F32 => 0x3D80_0000 + (random >> 7),
-            ElementType::BF16 => 0x3D80 + (random >> 23),
-            ElementType::F16 => 0x2C00 + (random >> 20),
-            ElementType::BOOL => random >> 31,
-            _ => random >> 24,
-        };
-        slot.iter_mut().zip(bits.to_le_bytes()).for_each(|(slot, byte)| *slot = byte);
+        let mut bits = base + (u64::from(state) << 32 >> (64 - kept_bits));
+        for byte in slot {
+            (*byte, bits) = (bits as u8, bits >> 8);
+        }
     }
 }
 
@@ -38,10 +40,12 @@ impl Session<'_> {
     /// Runs the graph once on generated inputs, and checks that this machine computes what the converter's did.
     pub fn self_test(&mut self) -> Result<(), Error> {
         let graph = self.graph();
-        let covers_graph = |test: &SelfTest<'_>| graph.activations().any(|tensor| test.expected(tensor.id()).is_some());
+        let first = graph.first_activation().0;
+        let ids = first..first + (graph.input_count() + graph.node_count()) as u32;
+        let covers_graph = |test: &SelfTest<'_>| ids.clone().any(|id| test.expected(TensorId(id)).is_some());
         let test = graph.model().self_test().filter(covers_graph).ok_or(Error::NoSelfTest)?;
         self.generate_inputs(test.seed())?;
-        graph.inputs().try_for_each(|input| self.check(&test, input.id()))?;
+        ids.take(graph.input_count()).try_for_each(|id| self.check(&test, TensorId(id)))?;
         while let Some(node) = self.step()? {
             self.check(&test, node.output())?;
         }
@@ -58,22 +62,84 @@ fn matches(value: &Value<'_>, expected: Expected<'_>) -> bool {
     match expected {
         Expected::Checksum(checksum) => value.checksum() == checksum,
         Expected::Samples { values, tolerance } => {
-            let step = value.ty().shape.elements() as usize / values.len().max(1);
+            let step = value.ty().shape.elements_u32() as usize / values.len().max(1);
             values.iter().map(|wanted| wanted.get()).enumerate().all(|(sample, wanted)| {
-                sample_at(value, sample * step).is_some_and(|found| {
-                    // Infinities and NaNs have no difference to measure.
-                    (found - wanted).abs() <= tolerance || found == wanted || (found.is_nan() && wanted.is_nan())
-                })
+                sample_at(value, sample * step)
+                    .is_some_and(|found| is_close(found, wanted.to_bits(), tolerance.to_bits()))
             })
         }
     }
 }
 
-fn sample_at(value: &Value<'_>, index: usize) -> Option<f32> {
+/// The bits of an element as an `f32`. Here and below there are only integers, so that firmware for an integer
+/// graph links no floating-point code.
+fn sample_at(value: &Value<'_>, index: usize) -> Option<u32> {
     let bytes = value.element(index)?;
-    match value.ty().element {
-        ElementType::I8 => i8::at(bytes, 0).map(f32::from),
-        ElementType::U8 => u8::at(bytes, 0).map(f32::from),
-        _ => f32::at(bytes, 0),
+    let integer = match value.ty().element {
+        ElementType::I8 => i32::from(i8::at(bytes, 0)?),
+        ElementType::U8 => i32::from(u8::at(bytes, 0)?),
+        _ => return u32::at(bytes, 0),
+    };
+    let Some(exponent) = integer.unsigned_abs().checked_ilog2() else { return Some(0) };
+    // The leading bit carries into the exponent, whose bias is therefore one less than 127.
+    Some((integer as u32 & SIGN) + ((126 + exponent) << 23) + (integer.unsigned_abs() << (23 - exponent)))
+}
+
+const SIGN: u32 = 1 << 31;
+const INFINITY: u32 = f32::INFINITY.to_bits();
+
+/// Whether two floats are equal, or both NaN, or differ in `f32` arithmetic by at most a finite `tolerance`.
+fn is_close(a: u32, b: u32, tolerance: u32) -> bool {
+    let (large, small) = ((a & !SIGN).max(b & !SIGN), (a & !SIGN).min(b & !SIGN));
+    if large >= INFINITY {
+        return a == b || small > INFINITY;
+    }
+    // Significands get six more bits, of which the last says whether any were shifted out.
+    let parts = |bits: u32| {
+        let exponent = (bits >> 23).max(1);
+        (exponent, (bits - ((exponent - 1) << 23)) << 6)
+    };
+    let ((mut exponent, large), (small_exponent, small)) = (parts(large), parts(small));
+    let shift = (exponent - small_exponent).min(31);
+    let small = small >> shift | u32::from(small.trailing_zeros() < shift);
+    let difference = if (a ^ b) & SIGN == 0 { large - small } else { large + small };
+    // Bring the leading bit to bit 30, as far as the exponent allows, and round to even.
+    let shift = (difference.leading_zeros() - 1).min(exponent);
+    exponent -= shift;
+    let normal = difference << shift;
+    difference == 0 || (exponent << 23) + ((normal + 63 + (normal >> 7 & 1)) >> 7) <= tolerance
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn closeness_is_that_of_f32_arithmetic() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        let special = [0, 1, 0x7F_FFFF, 0x80_0000, 0x3F80_0000, INFINITY - 1, INFINITY, INFINITY + 1];
+        for _ in 0..200_000 {
+            let a = if rng.bool() { rng.u32(..) } else { rng.choice(special).unwrap() | rng.u32(..) & SIGN };
+            let b = a.wrapping_add_signed(rng.i32(..) >> rng.u32(..32)) ^ rng.u32(..) & SIGN;
+            let (x, y) = (f32::from_bits(a), f32::from_bits(b));
+            let edge = (x - y).abs().to_bits();
+            for tolerance in [0, edge.saturating_sub(1), edge].map(|bits| bits.min(INFINITY - 1)) {
+                let expected = (x - y).abs() <= f32::from_bits(tolerance) || x == y || (x.is_nan() && y.is_nan());
+                assert_eq!(is_close(a, b, tolerance), expected, "{x:e}, {y:e}, {tolerance:#x}");
+            }
+        }
+    }
+
+    #[test]
+    fn bytes_are_sampled_as_floats() {
+        use crate::format::TensorType;
+        use crate::format::plan::{Placed, Region};
+        for byte in 0..=u8::MAX {
+            for (element, number) in [(ElementType::U8, f32::from(byte)), (ElementType::I8, f32::from(byte as i8))] {
+                let placed =
+                    Placed { ty: TensorType::new(element, [1]), region: Region { offset: 0, len: 1, pitch: 1 } };
+                assert_eq!(sample_at(&Value::new(placed, &[byte]), 0), Some(number.to_bits()));
+            }
+        }
     }
 }

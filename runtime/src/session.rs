@@ -49,9 +49,7 @@ impl<'a> Session<'a> {
         if !arena.as_ptr().addr().is_multiple_of(ARENA_ALIGNMENT as usize) {
             return Err(Error::ArenaMisaligned);
         }
-        for node in graph.nodes().filter(|node| !node.is_view()) {
-            kernels::find(kernels, node.op().code())?;
-        }
+        kernels::check(graph, kernels)?;
         Ok(Self { graph, arena, kernels, inputs_set: 0, progress: None })
     }
 
@@ -95,8 +93,21 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    /// Like [`run`](Self::run), reading a blob from faster memory where `copy_of` its offset in the file gives a copy.
+    ///
+    /// A copy that is short, or not aligned to 16, is not used.
+    pub fn run_with_copies<'c>(&mut self, copy_of: impl Fn(u64) -> Option<&'c [u8]>) -> Result<(), Error> {
+        self.check_can_run()?;
+        while self.step_with_copies(&copy_of)?.is_some() {}
+        Ok(())
+    }
+
     /// Runs the next node and gives it, or gives `None` once the run has finished.
     pub fn step(&mut self) -> Result<Option<Node<'a>>, Error> {
+        self.step_with_copies(|_| None)
+    }
+
+    fn step_with_copies<'c>(&mut self, copy_of: impl Fn(u64) -> Option<&'c [u8]>) -> Result<Option<Node<'a>>, Error> {
         let done = match self.progress {
             Some(done) => done,
             None => {
@@ -108,7 +119,7 @@ impl<'a> Session<'a> {
         let Some(node) = self.graph.node(done) else { return Ok(None) };
         if !node.is_view() {
             let kernel = kernels::find(self.kernels, node.op().code())?;
-            self.call(kernel, &node).ok_or(Error::Kernel(node.op().code()))?;
+            self.call(kernel, &node, copy_of).ok_or(Error::Kernel(node.op().code()))?;
         }
         self.progress = Some(done + 1);
         Ok(Some(node))
@@ -129,7 +140,7 @@ impl<'a> Session<'a> {
 
     /// An activation, if the arena holds it now: an input that is set, the last node's output, or one still needed.
     pub fn value(&self, tensor: TensorId) -> Option<Value<'_>> {
-        let (model, first) = (self.graph.model(), self.graph.activations().next()?.id().0);
+        let (model, first) = (self.graph.model(), self.graph.first_activation().0);
         let position = tensor.0.checked_sub(first)? as usize;
         let is_held = match self.progress {
             None => position < self.graph.input_count() && self.inputs_set >> position & 1 == 1,
@@ -142,12 +153,17 @@ impl<'a> Session<'a> {
         is_held.then_some(Value::new(model.placed(tensor)?, self.arena))
     }
 
-    fn call(&mut self, kernel: &Kernel, node: &Node<'a>) -> Option<()> {
+    fn call<'c>(&mut self, kernel: &Kernel, node: &Node<'a>, copy_of: impl Fn(u64) -> Option<&'c [u8]>) -> Option<()> {
         let model = self.graph.model();
         let inputs = |index| {
             let tensor = node.input(index)?;
             match tensor.blob() {
-                Some(blob) => Some(Operand::constant(tensor.ty(), tensor.packing(), blob.bytes_skipping_checksum())),
+                Some(blob) => {
+                    let stored = blob.bytes_skipping_checksum();
+                    let copy = copy_of(blob.offset()).and_then(|copy| copy.get(..stored.len()));
+                    let copy = copy.filter(|copy| copy.as_ptr().addr().is_multiple_of(ARENA_ALIGNMENT as usize));
+                    Some(Operand::constant(tensor.ty(), tensor.packing(), copy.unwrap_or(stored)))
+                }
                 None => model.placed(tensor.id()).map(Operand::placed),
             }
         };

@@ -32,8 +32,10 @@ macro_rules! operators {
 
         /// An operator with its parameters.
         #[derive(Clone, Copy, Debug, PartialEq)]
+        // With the code as the tag and every head at one offset, decoding and `code` take little flash.
+        #[repr(C, u32)]
         pub enum Op<'a> {
-            $(#[doc = $doc] $name $(($($head_ty,)? $(&'a [$tail_ty])?))?,)*
+            $(#[doc = $doc] $name $(($($head_ty,)? $(&'a [$tail_ty])?))? = $code,)*
         }
 
         impl OpCode {
@@ -56,6 +58,7 @@ macro_rules! operators {
 
         impl<'a> Op<'a> {
             /// Decodes the parameters of a node. It checks only their length.
+            #[inline(never)]
             pub fn decode(code: OpCode, mut bytes: &'a [u8]) -> Result<Self, ErrorKind> {
                 let op = match code.code() {
                     $($code => Self::$name $((

@@ -269,8 +269,16 @@ impl Default for Window {
 }
 
 impl Window {
+    /// Whether this is the default. It takes far less code than `==`.
+    pub fn is_default(&self) -> bool {
+        let words = |window: Self| -> [u64; 2] { zerocopy::transmute!(window) };
+        let ([a, b], [c, d]) = (words(*self), words(Self::default()));
+        a == c && b == d
+    }
+
     /// How many positions a filter of `taps` takes on an input of `size`, along `axis` 0 (vertical) or 1.
     /// `None` if it does not fit, or if a step is zero.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn positions(&self, axis: usize, size: u32, taps: u32) -> Option<u32> {
         let on_axis = |pair: &[U16; 2]| pair.get(axis).map(|value| u32::from(value.get()));
         let dilation = on_axis(&self.dilation).filter(|&dilation| dilation > 0)?;

@@ -37,18 +37,33 @@ impl Op<'_> {
         inputs: impl IntoIterator<Item = Operand, IntoIter: ExactSizeIterator>,
         quantization: Option<Quantization>,
     ) -> Result<TensorType> {
-        output_type(self, Inputs(&mut inputs.into_iter()), quantization)
+        let (mut inputs, mut output) = (inputs.into_iter(), TensorType { quantization, ..TensorType::default() });
+        let (count, mut load) = (inputs.len(), |slot: &mut Operand| *slot = inputs.next().unwrap_or(*slot));
+        self.infer_output(count, &mut load, &mut output).map(|()| output)
+    }
+
+    /// Like [`output_type`](Self::output_type), with nothing copied, which matters in firmware.
+    ///
+    /// `load` is called up to `count` times to fill in the next input. `output` brings the quantisation.
+    pub fn infer_output(
+        &self,
+        count: usize,
+        load: &mut dyn FnMut(&mut Operand),
+        output: &mut TensorType,
+    ) -> Result<()> {
+        infer(self, &mut Inputs { left: count, load, last: Operand::activation(TensorType::default()) }, output)
     }
 }
 
-// Not generic, so that firmware holds one copy.
-fn output_type(op: &Op<'_>, mut inputs: Inputs<'_>, quantization: Option<Quantization>) -> Result<TensorType> {
+#[inline(never)]
+fn infer(op: &Op<'_>, inputs: &mut Inputs<'_>, x: &mut TensorType) -> Result<()> {
     use ElementType as T;
 
     let (least, most) = op.code().arity().ok_or(ErrorKind::UnknownOperator)?;
-    require((least.into()..=most.into()).contains(&inputs.0.len()), BadArity)?;
-    let mut x = inputs.any()?;
-    let required = || quantization.map(Some).ok_or(ErrorKind::BadQuantization);
+    require((least.into()..=most.into()).contains(&inputs.left), BadArity)?;
+    inputs.any()?;
+    let quantization = x.quantization;
+    *x = inputs.last.ty;
     let is_quantized_byte = matches!(x.element, T::I8 | T::U8) && x.quantization.is_some();
     let is_number = x.element == T::F32 || (x.element.is_integer() && x.element != T::U64);
 
@@ -60,79 +75,76 @@ fn output_type(op: &Op<'_>, mut inputs: Inputs<'_>, quantization: Option<Quantiz
     }
 
     // `x` starts as the first input's type, and each arm changes what differs in the output's.
-    match *op {
+    match op {
         Op::Reshape(dims) => {
-            let shape = Shape::new(dims.iter().map(|dim| dim.get()))?;
-            require(shape.elements() == x.shape.elements(), BadOperandShape)?;
-            x.shape = shape;
+            x.shape.assign(dims.iter().map(|dim| dim.get()))?;
+            require(x.shape.elements_u32() == inputs.shape().elements_u32(), BadOperandShape)?;
         }
-        Op::Transpose(order) => x.shape = transposed(&x.shape, order)?,
+        Op::Transpose(order) => transpose(&mut x.shape, inputs.shape(), order)?,
         Op::Slice(spans) => slice(&mut x.shape, spans)?,
         Op::Concat(along) => {
-            let axis = usize::from(along.axis);
             let mut total = size_on(&x.shape, along.axis)?;
-            while inputs.0.len() > 0 {
-                let next = inputs.like(&x)?;
-                let size = next.get(axis).copied().ok_or(BadOperandShape)?;
-                require(x.shape.with(axis, size) == Some(next), BadOperandShape)?;
+            while inputs.left > 0 {
+                inputs.like(x)?;
+                let size = inputs.shape().get(usize::from(along.axis)).copied().ok_or(BadOperandShape)?;
+                resize(&mut x.shape, along.axis, size)?;
+                require(x.shape == *inputs.shape(), BadOperandShape)?;
                 total = total.saturating_add(size);
             }
             resize(&mut x.shape, along.axis, total)?;
         }
-        Op::Pad(ref params, margins) => pad(&mut x, params, margins)?,
+        Op::Pad(params, margins) => pad(x, params, margins)?,
         Op::Gather(along) => {
-            let indices = inputs.any()?;
-            require(matches!(indices.element, T::I32 | T::I64), BadOperandType)?;
-            let [count] = dims(&indices.shape)?;
+            inputs.any()?;
+            require(matches!(inputs.element(), T::I32 | T::I64), BadOperandType)?;
+            let [count] = inputs.dims()?;
             resize(&mut x.shape, along.axis, count)?;
         }
 
         Op::Cast(cast) => {
             require(cast.to.size() > 0, BadParameter)?;
-            (x.element, x.quantization) = (cast.to, quantization);
+            x.element = cast.to;
         }
         Op::Quantize(quantize) => {
             require(x.element == T::F32, BadOperandType)?;
             require(matches!(quantize.to, T::I8 | T::U8), BadParameter)?;
             require(quantize.rounding.is_known(), UnknownFunction)?;
-            (x.element, x.quantization) = (quantize.to, required()?);
+            x.element = quantize.to;
         }
         Op::Dequantize => {
             require(is_quantized_byte, BadOperandType)?;
             (x.element, x.quantization) = (T::F32, None);
         }
         Op::Lookup => {
-            let table = inputs.constant()?;
-            require(x.element.size() == 1 && table.element.size() == 1, BadOperandType)?;
-            require(dims(&table.shape)? == [256], BadOperandShape)?;
-            (x.element, x.quantization) = (table.element, quantization);
+            inputs.constant()?;
+            require(x.element.size() == 1 && inputs.element().size() == 1, BadOperandType)?;
+            require(matches!(inputs.dims()?, [256]), BadOperandShape)?;
+            x.element = inputs.element();
         }
-        Op::Unary(ref activation) => {
+        Op::Unary(activation) => {
             require(x.element == T::F32, BadOperandType)?;
             check_activation(activation)?;
         }
-        Op::Binary(ref binary) => {
+        Op::Binary(binary) => {
             require(binary.function.is_known(), UnknownFunction)?;
             check_activation(&binary.activation)?;
             let is_logic = x.element == T::BOOL && matches!(binary.function, BinaryFn::MIN | BinaryFn::MAX);
             let needs_float = binary.function == BinaryFn::POW || !binary.activation.is_none();
             require(x.element == T::F32 || ((is_number || is_logic) && !needs_float), BadOperandType)?;
-            let other = inputs.like(&x)?;
-            broadcast(&mut x.shape, &other)?;
+            inputs.broadcast_like(x)?;
         }
         Op::Compare(comparison) => {
             require(comparison.is_known(), UnknownFunction)?;
             require(is_number || x.element == T::BOOL, BadOperandType)?;
-            let other = inputs.like(&x)?;
-            broadcast(&mut x.shape, &other)?;
+            inputs.broadcast_like(x)?;
             (x.element, x.quantization) = (T::BOOL, None);
         }
         Op::Select => {
             require(x.element == T::BOOL, BadOperandType)?;
-            let condition = core::mem::replace(&mut x, inputs.any()?);
-            let if_false = inputs.like(&x)?;
-            broadcast(&mut x.shape, &if_false)?;
-            broadcast(&mut x.shape, &condition.shape)?;
+            inputs.any()?;
+            (x.element, x.quantization) = (inputs.element(), inputs.last.ty.quantization);
+            broadcast(&mut x.shape, inputs.shape())?;
+            inputs.broadcast_like(x)?;
         }
         Op::Reduce(reduce) => {
             require(reduce.function.is_known(), UnknownFunction)?;
@@ -146,123 +158,194 @@ fn output_type(op: &Op<'_>, mut inputs: Inputs<'_>, quantization: Option<Quantiz
             (x.element, x.quantization) = (T::I64, None);
         }
 
-        Op::Conv(ref conv) => {
+        Op::Conv(conv) => {
             check_activation(&conv.activation)?;
-            convolve(&mut x.shape, &inputs.weights_and_bias(T::F32)?, &conv.window, conv.groups.get())?;
+            inputs.filter(T::F32, &mut x.shape, Some(&conv.window), conv.groups.get())?;
         }
-        Op::Dense(ref dense) => {
+        Op::Dense(dense) => {
             check_activation(&dense.activation)?;
-            connect(&mut x.shape, &inputs.weights_and_bias(T::F32)?)?;
+            inputs.filter(T::F32, &mut x.shape, None, 1)?;
         }
         Op::MatMul => {
-            let other = inputs.like(&x)?;
-            multiply(&mut x.shape, &other)?;
+            inputs.like(x)?;
+            multiply(&mut x.shape, inputs.shape())?;
         }
-        Op::MaxPool(ref pool) | Op::AveragePool(ref pool) | Op::QMaxPool(ref pool) | Op::QAveragePool(ref pool) => {
-            let size = pool.size.map(|taps| u32::from(taps.get()));
+        Op::MaxPool(pool) | Op::AveragePool(pool) | Op::QMaxPool(pool) | Op::QAveragePool(pool) => {
+            let (height, width) = (u32::from(pool.size[0].get()), u32::from(pool.size[1].get()));
             // More taps than this could overflow a 32-bit sum of bytes.
-            require(size.iter().product::<u32>() <= 1 << 23, BadParameter)?;
-            slide(&mut x.shape, &pool.window, size)?;
+            require(height * width <= 1 << 23, BadParameter)?;
+            slide(&mut x.shape, &pool.window, height, width)?;
         }
         Op::Softmax(softmax) => {
             require(softmax.log <= 1, BadParameter)?;
             size_on(&x.shape, softmax.axis)?;
         }
         Op::Interpolate(along) => {
-            let (indices, weights) = (inputs.constant_of(T::I32)?, inputs.constant_of(T::F32)?);
-            require(indices == weights, BadOperandShape)?;
-            let [count, _taps] = dims(&indices)?;
+            inputs.constant_of(T::I32)?;
+            let indices = *inputs.shape();
+            inputs.constant_of(T::F32)?;
+            require(indices == *inputs.shape(), BadOperandShape)?;
+            let [count, _taps] = inputs.dims()?;
             resize(&mut x.shape, along.axis, count)?;
         }
 
-        Op::QConv(ref conv, shifts) => {
-            convolve(&mut x.shape, &inputs.weights_and_bias(T::I32)?, &conv.window, conv.groups.get())?;
-            check_multipliers(&inputs.constant_of(T::I32)?, shifts, x.shape.row_len(), conv.clamp)?;
-            x.quantization = required()?;
+        Op::QConv(conv, shifts) => {
+            inputs.filter(T::I32, &mut x.shape, Some(&conv.window), conv.groups.get())?;
+            inputs.multipliers(shifts, &x.shape, conv.clamp)?;
         }
         Op::QDense(dense, shifts) => {
-            connect(&mut x.shape, &inputs.weights_and_bias(T::I32)?)?;
-            check_multipliers(&inputs.constant_of(T::I32)?, shifts, x.shape.row_len(), dense.clamp)?;
-            x.quantization = required()?;
+            inputs.filter(T::I32, &mut x.shape, None, 1)?;
+            inputs.multipliers(shifts, &x.shape, dense.clamp)?;
         }
         Op::QSoftmax(input) => {
             check_rescale(input, 31)?;
             require(input.shift >= 0, BadParameter)?;
-            x = x.quantized(1.0 / 256.0, -128);
+            x.quantization = Some(Quantization::new(1.0 / 256.0, -128));
         }
-        Op::QAdd(ref add) => {
-            [add.a, add.b, add.output].into_iter().try_for_each(|rescale| check_rescale(rescale, 0))?;
-            require(add.clamp.min <= add.clamp.max && add.subtract <= 1, BadParameter)?;
-            broadcast(&mut x.shape, &inputs.quantized()?)?;
-            x.quantization = required()?;
+        Op::QAdd(add) => {
+            check_rescale(&add.a, 0)?;
+            check_rescale(&add.b, 0)?;
+            check_rescale(&add.output, 0)?;
+            require(add.subtract <= 1, BadParameter)?;
+            inputs.broadcast_quantized(&mut x.shape, add.clamp)?;
         }
         Op::QMul(mul) => {
-            check_rescale(mul.output, 31)?;
-            require(mul.clamp.min <= mul.clamp.max, BadParameter)?;
-            broadcast(&mut x.shape, &inputs.quantized()?)?;
-            x.quantization = required()?;
+            check_rescale(&mul.output, 31)?;
+            inputs.broadcast_quantized(&mut x.shape, mul.clamp)?;
         }
         Op::QSum(sum) => {
-            check_rescale(sum.output, 31)?;
+            check_rescale(&sum.output, 31)?;
             collapse(&mut x.shape, sum.axes)?;
-            x.quantization = required()?;
         }
         Op::QBilinear => {
-            let [batch, _, _, channels] = dims(&x.shape)?;
-            let ([height, 3], [width, 3]) = (dims(&inputs.constant_of(T::I32)?)?, dims(&inputs.constant_of(T::I32)?)?)
-            else {
-                return Err(BadOperandShape);
-            };
-            x.shape = [batch, height, width, channels].into();
+            let [_, height, width, _] = &mut *x.shape else { return Err(BadOperandShape) };
+            inputs.neighbours(height)?;
+            inputs.neighbours(width)?;
         }
     }
-    require(x.quantization.is_none_or(|quantization| quantization.suits(x.element)), ErrorKind::BadQuantization)?;
-    x.check_size().map(|()| x)
+
+    let may_lack_quantization = matches!(op, Op::Cast(_) | Op::Lookup);
+    if may_lack_quantization
+        || matches!(op, Op::Quantize(_) | Op::QConv(..) | Op::QDense(..) | Op::QAdd(_) | Op::QMul(_) | Op::QSum(_))
+    {
+        require(may_lack_quantization || quantization.is_some(), ErrorKind::BadQuantization)?;
+        x.quantization = quantization;
+    }
+    require(x.quantization.as_ref().is_none_or(|mapping| mapping.suits(x.element)), ErrorKind::BadQuantization)?;
+    x.check_size()
 }
 
-/// A node's remaining inputs. Each method takes the next, and checks its kind.
-struct Inputs<'i>(&'i mut dyn ExactSizeIterator<Item = Operand>);
+/// A node's remaining inputs. Each method that can change it takes the next, checks its kind, and leaves it in `last`.
+struct Inputs<'i> {
+    left: usize,
+    load: &'i mut dyn FnMut(&mut Operand),
+    last: Operand,
+}
 
 impl Inputs<'_> {
-    fn next(&mut self) -> Result<Operand> {
-        let operand = self.0.next().ok_or(BadArity)?;
-        operand.ty.check_size().map(|()| operand)
+    fn shape(&self) -> &Shape {
+        &self.last.ty.shape
+    }
+
+    fn dims<const RANK: usize>(&self) -> Result<[u32; RANK]> {
+        (**self.shape()).try_into().map_err(|_| BadOperandShape)
+    }
+
+    fn element(&self) -> ElementType {
+        self.last.ty.element
+    }
+
+    #[inline(never)]
+    fn next(&mut self) -> Result<()> {
+        self.left = self.left.checked_sub(1).ok_or(BadArity)?;
+        (self.load)(&mut self.last);
+        self.last.ty.check_size()
     }
 
     /// An activation or a constant whose elements have addresses, in row-major order.
-    fn any(&mut self) -> Result<TensorType> {
-        let Operand { ty, packing } = self.next()?;
-        require(ty.element.size() > 0 && packing.unwrap_or_default() == Packing::PLAIN, BadOperandType).map(|()| ty)
+    #[inline(never)]
+    fn any(&mut self) -> Result<()> {
+        self.next()?;
+        require(self.element().size() > 0 && self.last.packing.unwrap_or_default() == Packing::PLAIN, BadOperandType)
     }
 
-    fn like(&mut self, other: &TensorType) -> Result<Shape> {
-        let ty = self.any()?;
-        require(ty.same_elements(other), BadOperandType).map(|()| ty.shape)
+    #[inline(never)]
+    fn like(&mut self, other: &TensorType) -> Result<()> {
+        self.any()?;
+        require(self.last.ty.same_elements(other), BadOperandType)
     }
 
-    fn quantized(&mut self) -> Result<Shape> {
-        let ty = self.any()?;
-        require(ty.element == ElementType::I8 && ty.quantization.is_some(), BadOperandType).map(|()| ty.shape)
+    #[inline(never)]
+    fn broadcast_like(&mut self, x: &mut TensorType) -> Result<()> {
+        self.like(x)?;
+        broadcast(&mut x.shape, self.shape())
     }
 
-    fn constant(&mut self) -> Result<TensorType> {
-        let Operand { ty, packing } = self.next()?;
-        require(packing == Some(Packing::PLAIN), BadOperandType).map(|()| ty)
+    #[inline(never)]
+    fn broadcast_quantized(&mut self, shape: &mut Shape, clamp: Clamp) -> Result<()> {
+        require(clamp.min <= clamp.max, BadParameter)?;
+        self.any()?;
+        require(self.element() == ElementType::I8 && self.last.ty.quantization.is_some(), BadOperandType)?;
+        broadcast(shape, self.shape())
     }
 
-    fn constant_of(&mut self, element: ElementType) -> Result<Shape> {
-        let ty = self.constant()?;
-        require(ty.element == element, BadOperandType).map(|()| ty.shape)
+    #[inline(never)]
+    fn constant(&mut self) -> Result<()> {
+        self.next()?;
+        require(self.last.packing == Some(Packing::PLAIN), BadOperandType)
     }
 
-    /// Takes weights in any packing and a bias of the accumulator's type, and gives the weights' shape.
-    fn weights_and_bias(&mut self, accumulator: ElementType) -> Result<Shape> {
+    #[inline(never)]
+    fn constant_of(&mut self, element: ElementType) -> Result<()> {
+        self.constant()?;
+        require(self.element() == element, BadOperandType)
+    }
+
+    /// Takes one axis's table for bilinear resizing, and sets that axis's size.
+    #[inline(never)]
+    fn neighbours(&mut self, size: &mut u32) -> Result<()> {
+        self.constant_of(ElementType::I32)?;
+        let [outputs, 3] = self.dims()? else { return Err(BadOperandShape) };
+        *size = outputs;
+        Ok(())
+    }
+
+    /// Takes weights in any packing and a bias of the accumulator's type, and applies them to `shape`: as a
+    /// convolution if there is a window, and otherwise as a fully-connected layer.
+    #[inline(never)]
+    fn filter(
+        &mut self,
+        accumulator: ElementType,
+        shape: &mut Shape,
+        window: Option<&Window>,
+        groups: u32,
+    ) -> Result<()> {
         use ElementType as T;
-        let Operand { ty, packing } = self.next()?;
-        let suits = matches!((accumulator, ty.element), (T::F32, T::F32 | T::F16) | (T::I32, T::I8 | T::I4));
-        require(suits && packing.is_some(), BadOperandType)?;
-        let [channels] = dims(&self.constant_of(accumulator)?)?;
-        require(ty.shape.first() == Some(&channels), BadOperandShape).map(|()| ty.shape)
+        self.next()?;
+        let suits = matches!((accumulator, self.element()), (T::F32, T::F32 | T::F16) | (T::I32, T::I8 | T::I4));
+        require(suits && self.last.packing.is_some(), BadOperandType)?;
+        let weights = *self.shape();
+        self.constant_of(accumulator)?;
+        let [outputs] = self.dims()?;
+        require(weights.first() == Some(&outputs), BadOperandShape)?;
+        match (window, &*weights) {
+            (Some(window), &[_, height, width, _]) => slide(shape, window, height, width)?,
+            (None, [_, _]) => {}
+            _ => return Err(BadOperandShape),
+        }
+        require(outputs.checked_rem(groups) == Some(0), BadParameter)?;
+        let inputs = weights.row_len().checked_mul(groups);
+        *shape.last_mut().filter(|last| Some(**last) == inputs).ok_or(BadOperandShape)? = outputs;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn multipliers(&mut self, shifts: &[i8], output: &Shape, clamp: Clamp) -> Result<()> {
+        self.constant_of(ElementType::I32)?;
+        let [count] = self.dims()?;
+        require(count == 1 || count == output.row_len(), BadOperandShape)?;
+        let shifts_fit = shifts.len() == count as usize && shifts.iter().all(|shift| (-31..=31).contains(shift));
+        require(shifts_fit && clamp.min <= clamp.max, BadParameter)
     }
 }
 
@@ -270,25 +353,24 @@ fn require(holds: bool, otherwise: ErrorKind) -> Result<()> {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-fn dims<const RANK: usize>(shape: &Shape) -> Result<[u32; RANK]> {
-    (**shape).try_into().map_err(|_| BadOperandShape)
-}
-
 fn size_on(shape: &Shape, axis: u8) -> Result<u32> {
     shape.get(usize::from(axis)).copied().ok_or(BadParameter)
 }
 
+#[inline(never)]
 fn resize(shape: &mut Shape, axis: u8, size: u32) -> Result<()> {
     *shape.get_mut(usize::from(axis)).ok_or(BadParameter)? = size;
     Ok(())
 }
 
+#[inline(never)]
 fn collapse(shape: &mut Shape, axes: Axes) -> Result<()> {
     require(axes.count > 0, BadParameter)?;
     shape.get_mut(axes.range()).ok_or(BadParameter)?.fill(1);
     Ok(())
 }
 
+#[inline(never)]
 fn broadcast(dims: &mut [u32], other: &[u32]) -> Result<()> {
     require(dims.len() == other.len(), BadOperandShape)?;
     for (dim, &other) in dims.iter_mut().zip(other) {
@@ -298,15 +380,15 @@ fn broadcast(dims: &mut [u32], other: &[u32]) -> Result<()> {
     Ok(())
 }
 
-fn transposed(shape: &Shape, order: &[u8]) -> Result<Shape> {
-    require(order.len() == shape.rank(), BadParameter)?;
-    let (mut output, mut seen) = (*shape, 0u32);
+fn transpose(output: &mut Shape, input: &Shape, order: &[u8]) -> Result<()> {
+    require(order.len() == input.rank(), BadParameter)?;
+    let mut seen = 0u32;
     for (dim, &axis) in output.iter_mut().zip(order) {
-        *dim = size_on(shape, axis)?;
+        *dim = size_on(input, axis)?;
         require(seen & (1 << axis) == 0, BadParameter)?;
         seen |= 1 << axis;
     }
-    Ok(output)
+    Ok(())
 }
 
 fn slice(shape: &mut Shape, spans: &[Span]) -> Result<()> {
@@ -331,25 +413,11 @@ fn pad(ty: &mut TensorType, params: &Pad, margins: &[Margin]) -> Result<()> {
     Ok(())
 }
 
-fn slide(shape: &mut Shape, window: &Window, taps: [u32; 2]) -> Result<()> {
+#[inline(never)]
+fn slide(shape: &mut Shape, window: &Window, tap_lines: u32, tap_columns: u32) -> Result<()> {
     let [_, height, width, _] = &mut **shape else { return Err(BadOperandShape) };
-    for (axis, (size, taps)) in [height, width].into_iter().zip(taps).enumerate() {
-        *size = window.positions(axis, *size, taps).ok_or(BadParameter)?;
-    }
-    Ok(())
-}
-
-fn convolve(shape: &mut Shape, weights: &Shape, window: &Window, groups: u32) -> Result<()> {
-    let [outputs, height, width, group_inputs] = dims(weights)?;
-    slide(shape, window, [height, width])?;
-    require(outputs.checked_rem(groups) == Some(0), BadParameter)?;
-    require(group_inputs.checked_mul(groups) == Some(shape.row_len()), BadOperandShape)?;
-    resize(shape, 3, outputs)
-}
-
-fn connect(shape: &mut Shape, weights: &Shape) -> Result<()> {
-    let [outputs, inputs] = dims(weights)?;
-    *shape.last_mut().filter(|last| **last == inputs).ok_or(BadOperandShape)? = outputs;
+    *height = window.positions(0, *height, tap_lines).ok_or(BadParameter)?;
+    *width = window.positions(1, *width, tap_columns).ok_or(BadParameter)?;
     Ok(())
 }
 
@@ -362,6 +430,7 @@ fn multiply(shape: &mut Shape, other: &Shape) -> Result<()> {
     broadcast(batch, other_batch)
 }
 
+#[inline(never)]
 fn check_activation(activation: &Activation) -> Result<()> {
     require(activation.function.is_known(), UnknownFunction)?;
     // Compared as bits, so that firmware for integer graphs links no floating-point code.
@@ -369,13 +438,7 @@ fn check_activation(activation: &Activation) -> Result<()> {
     require(is_number(activation.alpha.get()) && is_number(activation.beta.get()), BadParameter)
 }
 
-fn check_rescale(rescale: Rescale, highest_shift: i8) -> Result<()> {
+#[inline(never)]
+fn check_rescale(rescale: &Rescale, highest_shift: i8) -> Result<()> {
     require(rescale.multiplier.get() >= 0 && (-31..=highest_shift).contains(&rescale.shift), BadParameter)
-}
-
-fn check_multipliers(multipliers: &Shape, shifts: &[i8], channels: u32, clamp: Clamp) -> Result<()> {
-    let [count] = dims(multipliers)?;
-    require(count == 1 || count == channels, BadOperandShape)?;
-    let shifts_fit = shifts.len() == count as usize && shifts.iter().all(|shift| (-31..=31).contains(shift));
-    require(shifts_fit && clamp.min <= clamp.max, BadParameter)
 }

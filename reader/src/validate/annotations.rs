@@ -1,6 +1,7 @@
 //! Checks the optional records that describe activations: labels, input contracts and the self-test.
 
 use cbm_format::ErrorKind::{BadContract, BadIndex, BadSelfTest, KeyOrder};
+use cbm_format::plan::Placed;
 use cbm_format::wire::{CheckHead, Color, F32, Layout, U32};
 use cbm_format::{ElementType, TensorType};
 
@@ -16,10 +17,10 @@ pub(super) fn check(model: &Model<'_>) -> Checked {
 
 /// Each row must start with the number of an activation, higher than the last row's, and pass `check_row`.
 fn check_rows(model: &Model<'_>, table: Table<'_>, check_row: fn(&[u8], &TensorType) -> Checked) -> Checked {
-    let mut previous = None;
+    let (mut previous, mut activation) = (None, Placed::default());
     for row in table.rows() {
         let key = Fields(row).one::<U32>()?.get();
-        let activation = model.placed(TensorId(key)).ok_or(Fault::new(BadIndex, row))?;
+        model.load_placed(TensorId(key), &mut activation).ok_or(Fault::new(BadIndex, row))?;
         ensure(previous.replace(key) < Some(key), KeyOrder, row)?;
         check_row(row, &activation.ty)?;
     }
@@ -50,12 +51,15 @@ fn check_expectation(row: &[u8], ty: &TensorType) -> Checked {
     let mut fields = Fields(row);
     let head: &CheckHead = fields.one()?;
     let tolerance_bits = head.tolerance.get().to_bits();
-    let is_valid = match fields.rest::<F32>()?.len() as u64 {
+    let is_valid = match fields.rest::<F32>()?.len() {
         0 => tolerance_bits == 0,
         samples => {
             let can_sample = matches!(ty.element, ElementType::F32 | ElementType::I8 | ElementType::U8);
             let is_finite_and_not_negative = tolerance_bits < f32::INFINITY.to_bits();
-            can_sample && samples <= ty.shape.elements() && head.checksum == 0 && is_finite_and_not_negative
+            can_sample
+                && samples <= ty.shape.elements_u32() as usize
+                && head.checksum == 0
+                && is_finite_and_not_negative
         }
     };
     ensure(is_valid, BadSelfTest, row)

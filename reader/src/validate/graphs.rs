@@ -1,15 +1,16 @@
 //! Checks that the graphs share out the activations and nodes, and that each node obeys its operator's rules.
 
 use cbm_format::ErrorKind::*;
+use cbm_format::TensorType;
 use cbm_format::limits::{MAX_ARENA_BYTES, MAX_GRAPH_INPUTS};
 use cbm_format::op::Operand;
 use cbm_format::wire::GraphHead;
-use cbm_format::{ElementType, TensorType};
 
 use super::plan;
 use crate::error::{Checked, Fault, ensure};
-use crate::{Graph, Model, Node, TensorId};
+use crate::{Graph, Model, TensorId};
 
+#[inline(never)]
 pub(super) fn check(model: &Model<'_>) -> Checked {
     let (mut next_tensor, mut next_node, mut previous_name) = (model.constant_count(), 0, None);
     for row in model.graphs.rows() {
@@ -27,7 +28,7 @@ pub(super) fn check(model: &Model<'_>) -> Checked {
             ensure(graph.activation_ids().contains(&output.get()), BadIndex, output)?;
         }
         for output in graph.node_output_ids() {
-            check_node(&graph, &graph.parse_node(output)?)?;
+            check_node(&graph, output)?;
         }
         plan::check(&graph)?;
     }
@@ -35,19 +36,25 @@ pub(super) fn check(model: &Model<'_>) -> Checked {
     ensure(next_node == model.nodes.len(), BadGraph, model.nodes.ends)
 }
 
-fn check_node(graph: &Graph<'_>, node: &Node<'_>) -> Checked {
-    let model = graph.model;
+#[inline(never)]
+fn check_node(graph: &Graph<'_>, output: u32) -> Checked {
+    let (model, node) = (graph.model, graph.node_row(output)?);
+    let (op, fault) = (node.op(), |kind| Fault::new(kind, node.head));
+    let op = op.as_ref().map_err(|&kind| fault(kind))?;
     // Tensors are numbered in the order of writing, so one comparison proves that an input exists by now.
     for input in node.inputs.iter().filter(|input| input.get() >= model.constant_count()) {
         ensure(graph.activation_ids().contains(&input.get()), BadIndex, input)?;
-        ensure(input.get() < node.output().0, ReadBeforeWrite, input)?;
+        ensure(input.get() < output, ReadBeforeWrite, input)?;
     }
-    let operand = |id: TensorId| {
-        // Every row is there by now. Were one not, the rules would refuse this empty stand-in.
-        let missing = || Operand::activation(TensorType::new(ElementType::U8, [0]));
-        model.tensor_row(id).map_or_else(missing, |row| row.operand())
+    let mut ids = node.inputs.iter();
+    let mut load = |operand: &mut Operand| match ids.next().and_then(|id| model.tensor_row(TensorId(id.get()))) {
+        Some(row) => row.load_operand(operand),
+        // Every row is there by now. Were one not, the rules would refuse this stand-in, which has no elements.
+        None => operand.ty.shape.assign([0]).unwrap_or_default(),
     };
-    let declared = operand(node.output()).ty;
-    let inferred = node.op().output_type(node.inputs().map(operand), declared.quantization);
-    ensure(inferred.map_err(|kind| Fault::new(kind, node.head))? == declared, OutputMismatch, node.head)
+    let mut declared = TensorType::default();
+    model.tensor_row(TensorId(output)).ok_or(fault(BadGraph))?.load(&mut declared);
+    let mut inferred = declared;
+    op.infer_output(node.inputs.len(), &mut load, &mut inferred).map_err(fault)?;
+    ensure(inferred == declared, OutputMismatch, node.head)
 }

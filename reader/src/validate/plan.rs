@@ -7,36 +7,42 @@
 use cbm_format::ErrorKind::*;
 use cbm_format::limits::{ARENA_ALIGNMENT, MAX_MEAN_LIFETIME};
 use cbm_format::plan::{Placed, Region};
-use cbm_format::wire::PlanEntry;
+use cbm_format::wire::{PlanEntry, U32};
 
 use crate::error::{Checked, Fault, ensure};
-use crate::{Graph, Node, TensorId};
+use crate::{Graph, TensorId};
 
+#[inline(never)]
 pub(super) fn check(graph: &Graph<'_>) -> Checked {
     let (model, ids) = (graph.model, graph.activation_ids());
     let missing = Fault::new(BadGraph, graph.head);
     let entries = model.plan.get((ids.start - model.constant_count()) as usize..).ok_or(missing)?;
     let entries = entries.get(..ids.len()).ok_or(missing)?;
 
+    let mut placed = Placed::default();
     let mut budget = entries.len() as u64 * u64::from(MAX_MEAN_LIFETIME);
     for (id, entry) in ids.clone().zip(entries) {
-        let placed = model.placed(TensorId(id)).ok_or(missing)?;
+        model.load_placed(TensorId(id), &mut placed).ok_or(missing)?;
         check_placement(graph, entry, &placed)?;
         ensure((id..=ids.end).contains(&entry.live_until.get()), BadLifetime, &entry.live_until)?;
         budget = budget.checked_sub((entry.live_until.get() - id).into()).ok_or(Fault::new(PlanTooDense, entry))?;
         if graph.input_ids().contains(&id) {
             check_input(graph, entry, &placed)?;
         } else {
-            check_node(graph, &graph.parse_node(id)?, &placed)?;
+            check_node(graph, id, entry, &placed)?;
         }
     }
     for output in graph.outputs.iter().map(|output| TensorId(output.get())) {
-        let (entry, placed) = model.plan_entry(output).zip(model.placed(output)).ok_or(missing)?;
+        let entry = model.load_placed(output, &mut placed).ok_or(missing)?;
         ensure(entry.live_until == ids.end, BadLifetime, &entry.live_until)?;
         ensure(placed.is_dense(), BadPlacement, entry)?;
     }
+    check_overwrites(graph, entries)
+}
 
-    let mut later = (ids.start..).zip(entries);
+#[inline(never)]
+fn check_overwrites(graph: &Graph<'_>, entries: &[PlanEntry]) -> Checked {
+    let mut later = (graph.first_activation().0..).zip(entries);
     while let Some((id, entry)) = later.next() {
         let live = entry.region();
         for (writer, written) in later.clone().take((entry.live_until.get() - id) as usize) {
@@ -68,27 +74,35 @@ fn check_input(graph: &Graph<'_>, entry: &PlanEntry, placed: &Placed) -> Checked
     ensure(entry.live_until.get() + 1 >= graph.input_ids().end, BadLifetime, &entry.live_until)
 }
 
-fn check_node(graph: &Graph<'_>, node: &Node<'_>, output: &Placed) -> Checked {
-    let mut reads_constant = false;
-    for input in node.inputs() {
-        match graph.model.plan_entry(input) {
-            Some(entry) => ensure(entry.live_until.get() >= node.output().0, BadLifetime, &entry.live_until)?,
-            None => reads_constant = true,
-        }
+#[inline(never)]
+fn check_node(graph: &Graph<'_>, id: u32, entry: &PlanEntry, output: &Placed) -> Checked {
+    let node = graph.node_row(id)?;
+    for read in node.inputs.iter().filter_map(|input| graph.model.plan_entry(TensorId(input.get()))) {
+        ensure(read.live_until.get() >= id, BadLifetime, &read.live_until)?;
     }
-    let entry = node.plan();
-    let is_true_view = || {
-        let inputs = node.inputs().filter_map(|input| graph.model.placed(input));
-        entry.is_view == 1 && entry.scratch_len == 0 && !reads_constant && node.op().is_view(inputs, output)
+    if entry.is_view == 0 {
+        return Ok(());
+    }
+    let (Ok(op), mut input, mut position) = (&node.op(), Placed::default(), 0) else {
+        return Err(Fault::new(BadView, entry));
     };
-    ensure(!node.is_view() || is_true_view(), BadView, entry)
+    // A constant has no place, so a node that reads one is no view.
+    let is_in_place = |id: &U32| {
+        graph.model.load_placed(TensorId(id.get()), &mut input).is_some()
+            && op.is_in_place(&input, output, &mut position)
+    };
+    ensure(entry.is_view == 1 && entry.scratch_len == 0 && node.inputs.iter().all(is_in_place), BadView, entry)
 }
 
 /// Whether the node that writes tensor `writer` reads `dying`, and its operator lets the two overlap as planned.
+#[inline(never)]
 fn may_overlap(graph: &Graph<'_>, dying: TensorId, writer: u32) -> bool {
-    let (true, Ok(node)) = (graph.node_output_ids().contains(&writer), graph.parse_node(writer)) else { return false };
-    let placed = graph.model.placed(dying).zip(graph.model.placed(node.output()));
-    placed.zip(node.inputs().position(|input| input == dying)).is_some_and(|((input, output), position)| {
-        node.op().overlap(position == 0, &input.ty, &output.ty).allows(&input, &output)
-    })
+    let (true, Ok(node)) = (graph.node_output_ids().contains(&writer), &graph.node_row(writer)) else { return false };
+    let (Ok(op), Some(position)) = (&node.op(), node.inputs.iter().position(|&input| input == dying.0)) else {
+        return false;
+    };
+    let [input, output] = &mut [Placed::default(); 2];
+    graph.model.load_placed(dying, input).is_some()
+        && graph.model.load_placed(TensorId(writer), output).is_some()
+        && op.overlap(position == 0, &input.ty, &output.ty).allows(input, output)
 }

@@ -11,6 +11,7 @@ use crate::names::Names;
 use crate::table::{Fields, Table};
 use crate::{Model, Properties, SelfTest};
 
+#[inline(never)]
 pub(super) fn collect(model: &mut Model<'_>) -> Checked {
     let mut records = model.container.records();
     let (mut count, mut last_known) = (0, 0);
@@ -24,7 +25,7 @@ pub(super) fn collect(model: &mut Model<'_>) -> Checked {
             last_known = kind.code();
             keep(model, kind, record.payload())?;
         } else if head.flags.contains(RecordFlags::MUST_UNDERSTAND) {
-            return Err(Fault::new(UnknownRecord, head).naming(kind.code()));
+            return Err(Fault::new(UnknownRecord, head));
         } else {
             ensure(RecordFlags::DEFINED.contains(head.flags), BadRecordFlags, &head.flags)?;
         }

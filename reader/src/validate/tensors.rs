@@ -23,13 +23,14 @@ pub(super) fn check_blobs(model: &Model<'_>, data_offset: u32) -> Checked {
     ensure(*file_len == next, BadBlobLayout, file_len)
 }
 
+#[inline(never)]
 pub(super) fn check(model: &Model<'_>) -> Checked {
     ensure(model.plan.len() <= model.tensor_count() as usize, CountMismatch, model.plan)?;
     let constant_count = model.constant_count() as usize;
     for (id, row) in model.tensors.rows().enumerate() {
         let tensor = TensorRow::parse(row)?;
         let TensorHead { element, rank, channel_axis, .. } = tensor.head;
-        ensure(element.is_known(), UnknownElementType, element).map_err(|fault| fault.naming(element.code()))?;
+        ensure(element.is_known(), UnknownElementType, element)?;
         ensure(usize::from(*rank) <= MAX_RANK, RankTooHigh, rank)?;
         let axis_fits = match tensor.quantization.len() {
             0 | 1 => *channel_axis == 0,
@@ -49,7 +50,7 @@ fn check_constant(tensor: &TensorRow<'_>, blobs: &[BlobEntry]) -> Checked {
     let TensorHead { element, blob, packing, .. } = tensor.head;
     let entry = blobs.get(blob.get() as usize).ok_or(Fault::new(BadIndex, blob))?;
     let stored = packing.stored_elements(tensor.dims.iter().map(|dim| dim.get()));
-    let stored = stored.map_err(|kind| Fault::new(kind, packing).naming(packing.kind.code()))?;
+    let stored = stored.map_err(|kind| Fault::new(kind, packing))?;
     ensure(stored < u64::MAX && element.bytes_for(stored) == Some(entry.len.get()), LengthMismatch, tensor.head)
 }
 

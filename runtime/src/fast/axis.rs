@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::format::op::Window;
 
 /// A window's movement along the lines or the columns of an image.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Axis {
     pub(super) inputs: usize,
     pub(super) outputs: usize,
@@ -13,35 +13,26 @@ pub(super) struct Axis {
     pub(super) stride: usize,
     pub(super) dilation: usize,
     pad: usize,
+    /// The outputs whose windows lie wholly on the image.
+    pub(super) interior: Range<usize>,
 }
 
 impl Axis {
-    /// The vertical and the horizontal axis, from the height and the width of the input, the output and the filter.
-    pub(super) fn pair(window: &Window, inputs: [usize; 2], outputs: [usize; 2], taps: [usize; 2]) -> [Self; 2] {
-        let Window { stride: [stride_y, stride_x], dilation: [gap_y, gap_x], pad_before: [top, left], .. } = *window;
-        [
-            Self {
-                inputs: inputs[0],
-                outputs: outputs[0],
-                taps: taps[0],
-                stride: stride_y.into(),
-                dilation: gap_y.into(),
-                pad: top.into(),
-            },
-            Self {
-                inputs: inputs[1],
-                outputs: outputs[1],
-                taps: taps[1],
-                stride: stride_x.into(),
-                dilation: gap_x.into(),
-                pad: left.into(),
-            },
-        ]
+    /// The horizontal axis of `window` if `is_across`, and otherwise the vertical one.
+    #[inline(never)]
+    pub(super) fn new(window: &Window, is_across: bool, inputs: u32, outputs: u32, taps: u32) -> Self {
+        let [stride, dilation, pad] = [&window.stride, &window.dilation, &window.pad_before];
+        let pick = |[down, across]: &[_; 2]| usize::from(if is_across { *across } else { *down });
+        let (stride, dilation, pad) = (pick(stride), pick(dilation), pick(pad));
+        let (inputs, outputs, taps) = (inputs as usize, outputs as usize, taps as usize);
+        let last_start = (pad + inputs).saturating_sub((taps - 1) * dilation);
+        let interior = steps_before(pad, stride, outputs)..steps_before(last_start, stride, outputs);
+        Self { inputs, outputs, taps, stride, dilation, pad, interior }
     }
 
     /// An axis along which each output has its own input.
     pub(super) const fn pointwise(len: usize) -> Self {
-        Self { inputs: len, outputs: len, taps: 1, stride: 1, dilation: 1, pad: 0 }
+        Self { inputs: len, outputs: len, taps: 1, stride: 1, dilation: 1, pad: 0, interior: 0..len }
     }
 
     /// The input under `tap` of the window of `output`. Before the image, it wraps.
@@ -51,16 +42,17 @@ impl Axis {
     }
 
     /// The taps of the window of `output` that lie on the image.
+    #[inline(never)]
     pub(super) fn taps_inside(&self, output: usize) -> Range<usize> {
         let start = output * self.stride;
-        let taps_before = |edge: usize| edge.saturating_sub(start).div_ceil(self.dilation.max(1)).min(self.taps);
-        taps_before(self.pad)..taps_before(self.pad + self.inputs)
+        let taps_before = |edge: usize| steps_before(edge.saturating_sub(start), self.dilation, self.taps);
+        let first = if output >= self.interior.start { 0 } else { taps_before(self.pad) };
+        first..if output < self.interior.end { self.taps } else { taps_before(self.pad + self.inputs) }
     }
+}
 
-    /// The outputs whose windows lie wholly on the image.
-    pub(super) fn interior(&self) -> Range<usize> {
-        let outputs_before = |start: usize| start.div_ceil(self.stride.max(1)).min(self.outputs);
-        let reach = (self.taps - 1) * self.dilation;
-        outputs_before(self.pad)..outputs_before((self.pad + self.inputs).saturating_sub(reach))
-    }
+/// How many of the first `most` multiples of `step`, from zero on, are below `edge`.
+#[inline(always)]
+fn steps_before(edge: usize, step: usize, most: usize) -> usize {
+    (edge + step - 1).checked_div(step).unwrap_or(0).min(most)
 }

@@ -8,17 +8,15 @@ use core::ops::Range;
 use zerocopy::FromBytes;
 
 use super::filter::{Driver, Filter, Geometry};
-use super::inner::{Group, Inner, NineTaps, PixelRun, Tap, TapList};
+use super::inner::{Group, Inner, NineTaps, PixelRun, Tap, TapList, Taps, WIDE_RECORD};
 use crate::format::Packing;
 
 pub(super) const fn driver<I: Inner>() -> Driver {
     Driver { packing: Packing::blocked(4, 1), least_scratch, run: run::<I> }
 }
 
-const WIDE_RECORD: usize = size_of::<Group>() + size_of::<NineTaps>();
-
 fn least_scratch(geometry: &Geometry) -> Option<usize> {
-    let suits = geometry.inputs == 1 && geometry.groups == geometry.channels;
+    let suits = geometry.inputs == 1 && geometry.groups == geometry.channels && !geometry.is_pointwise;
     geometry.taps().checked_mul(size_of::<Tap>())?.checked_add(size_of::<Group>()).filter(|_| suits)
 }
 
@@ -33,141 +31,140 @@ fn record_len(geometry: &Geometry, room: usize) -> usize {
     /// About how many pixels it takes for the 3×3 kernel to win back the making of a wide record.
     const BREAK_EVEN: usize = 8;
     let Geometry { lines, columns, channels, .. } = geometry;
-    let lines_per_record = if room / WIDE_RECORD >= channels.div_ceil(4) { lines.interior().len() } else { 1 };
-    let pays = lines_per_record * columns.interior().len() >= BREAK_EVEN;
+    let lines_per_record = if room / WIDE_RECORD >= channels.div_ceil(4) { lines.interior.len() } else { 1 };
+    let pays = lines_per_record * columns.interior.len() >= BREAK_EVEN;
     if lines.taps == 3 && columns.taps == 3 && room >= WIDE_RECORD && pays { WIDE_RECORD } else { size_of::<Group>() }
 }
 
-struct Depthwise<'f> {
-    filter: &'f Filter<'f>,
-    taps: TapList<'f>,
-    table: &'f mut [u8],
-    record_len: usize,
-    /// The channels that the table describes.
-    channels: Range<usize>,
-    has_unusual: bool,
-}
-
+#[inline(never)]
 fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
-    let geometry = &filter.geometry;
+    let geometry @ Geometry { lines, columns, channels, .. } = &filter.geometry;
     let (taps, table) = <[Tap]>::mut_from_prefix_with_elems(scratch, geometry.taps()).ok()?;
-    let record_len = record_len(geometry, table.len());
-    let (capacity, interior) = (table.len() / record_len * 4, geometry.columns.interior());
-    let mut this =
-        Depthwise { filter, taps: TapList::new(taps), table, record_len, channels: 0..0, has_unusual: false };
+    let (record_len, pitch) = (record_len(geometry, table.len()), filter.x.pitch);
+    let steps = [lines.dilation.wrapping_mul(columns.inputs).wrapping_mul(pitch), columns.dilation.wrapping_mul(pitch)];
+    let (mut taps, capacity) = (TapList::new(taps, columns.taps, steps), table.len() / record_len * 4);
+    let (mut in_table, mut has_unusual) = (usize::MAX, false);
 
     // Lines come in order, and none is written over inputs that it reads, so outputs may trail inputs.
-    for image in 0..geometry.images {
-        for line in 0..geometry.lines.outputs {
-            let (tap_lines, mut first) = (geometry.lines.taps_inside(line), 0);
-            while first < geometry.channels {
-                this.describe(first..geometry.channels.min(first + capacity))?;
-                let mut column = 0;
-                while column < geometry.columns.outputs {
-                    let end = if interior.contains(&column) { interior.end } else { column + 1 };
-                    this.pixels::<I>([image, line], &tap_lines, column..end)?;
-                    column = end;
-                }
-                first = this.channels.end;
+    for row in 0..geometry.images * lines.outputs {
+        let (image, line) = (row.checked_div(lines.outputs)?, row.checked_rem(lines.outputs)?);
+        let (tap_lines, mut first) = (lines.taps_inside(line), 0);
+        let source_line = (image * lines.inputs).wrapping_add(lines.input(line, tap_lines.start));
+        taps.set_lines(tap_lines)?;
+        while first < *channels {
+            let count = capacity.min(channels - first);
+            if in_table != first {
+                (in_table, has_unusual) = (first, describe(filter, first..first + count, table, record_len)?);
             }
+            let mut run = PixelRun {
+                x: &[],
+                x_step: columns.stride.wrapping_mul(pitch),
+                pixels: 0,
+                channels: count,
+                table,
+                record_len,
+                weights: filter.weights.get(first * geometry.taps()..)?,
+                output: filter.output,
+                input_zero: filter.input_zero,
+                output_zero: filter.output_zero,
+            };
+            let line = Line {
+                source: source_line.wrapping_mul(columns.inputs),
+                pixel: row * columns.outputs,
+                first,
+                has_unusual,
+            };
+            line.run::<I>(filter, &mut run, &taps)?;
+            first += count;
         }
     }
     Some(())
 }
 
-impl Depthwise<'_> {
-    /// Makes the table describe `channels`.
-    #[inline(never)]
-    fn describe(&mut self, channels: Range<usize>) -> Option<()> {
-        if self.channels == channels {
-            return Some(());
+/// Fills the table with the records of `channels`. Gives whether one is unusual.
+#[inline(never)]
+fn describe(filter: &Filter<'_>, channels: Range<usize>, mut table: &mut [u8], record_len: usize) -> Option<bool> {
+    let (taps, mut first, mut has_unusual) = (filter.geometry.taps(), channels.start, false);
+    while first < channels.end {
+        let (record, later) = table.split_at_mut_checked(record_len)?;
+        let (group, rest) = Group::mut_from_prefix(record).ok()?;
+        has_unusual |= filter.fill_table(first, group)?;
+        let (weights, _) = filter.weights.get(first * taps..)?.get(..4 * taps)?.as_chunks();
+        if let Ok(nine) = NineTaps::mut_from_bytes(rest) {
+            nine.fill(group, weights.first_chunk()?);
         }
-        let (filter, taps) = (self.filter, self.filter.geometry.taps());
-        (self.channels, self.has_unusual) = (channels.clone(), false);
-        for (first, record) in channels.step_by(4).zip(self.table.chunks_exact_mut(self.record_len.max(1))) {
-            let (group, rest) = Group::mut_from_prefix(record).ok()?;
-            self.has_unusual |= filter.fill_table(first, group)?;
-            let (weights, _) = filter.weights.get(first * taps..)?.get(..4 * taps)?.as_chunks();
-            if let Ok(nine) = NineTaps::mut_from_bytes(rest) {
-                nine.fill(group, weights.first_chunk()?);
+        // The general kernel skips padding, so it takes the zero point off each input, and wants it out of the bias.
+        let [mut a, mut b, mut c, mut d] = [group[0].bias, group[1].bias, group[2].bias, group[3].bias];
+        let add =
+            |sum: i32, weight: u8| sum.wrapping_add(i32::from(weight.cast_signed()) * i32::from(filter.input_zero));
+        for word in weights {
+            [a, b, c, d] = [add(a, word[0]), add(b, word[1]), add(c, word[2]), add(d, word[3])];
+        }
+        [group[0].bias, group[1].bias, group[2].bias, group[3].bias] = [a, b, c, d];
+        (table, first) = (later, first + 4);
+    }
+    Some(has_unusual)
+}
+
+/// The channels in the table, of one line of the output.
+struct Line {
+    /// The first pixel of the first input line that it reads.
+    source: usize,
+    /// Its first pixel, and its first channel.
+    pixel: usize,
+    first: usize,
+    has_unusual: bool,
+}
+
+impl Line {
+    /// Cuts the line into runs of pixels whose windows have the same taps on the image.
+    #[inline(never)]
+    fn run<'f, I: Inner>(&self, filter: &Filter<'f>, run: &mut PixelRun<'f>, taps: &TapList<'_>) -> Option<()> {
+        let (columns, channels, mut column) = (&filter.geometry.columns, run.channels, 0);
+        while column < columns.outputs {
+            let tap_columns = columns.taps_inside(column);
+            let source = self.source.wrapping_add(columns.input(column, tap_columns.start));
+            let taps = taps.columns(tap_columns)?;
+            let is_interior = columns.interior.contains(&column) && !taps.list.is_empty();
+            run.pixels = if is_interior { columns.interior.end - column } else { 1 };
+            run.x = filter.x.from(if taps.list.is_empty() { 0 } else { source }, self.first)?.cells;
+            run.output = filter.output.from(self.pixel + column, self.first)?;
+            // It fails only if a last, partial word of channels would reach past the memory that can be read.
+            while I::depthwise(run, &taps).is_none() {
+                run.channels = Some(run.channels / 4 * 4).filter(|&whole| whole < run.channels)?;
             }
-            // The general kernel skips padding, so it takes the zero point off each input, and wants it out of the bias.
-            let mut sums = [0i32; 4];
-            for &[a, b, c, d] in weights {
-                let add = |sum: i32, weight: u8| sum.wrapping_add(weight.cast_signed().into());
-                sums = [add(sums[0], a), add(sums[1], b), add(sums[2], c), add(sums[3], d)];
+            if self.has_unusual || run.channels < channels {
+                self.remaining_channels(filter, run, &taps, self.pixel + column, channels)?;
+                run.channels = channels;
             }
-            for (channel, sum) in group.iter_mut().zip(sums) {
-                channel.bias = channel.bias.wrapping_add(sum.wrapping_mul(filter.input_zero.into()));
-            }
+            column += run.pixels;
         }
         Some(())
     }
 
-    /// Computes the table's channels for some pixels of a line, whose windows have the same taps on the image.
-    #[inline(always)]
-    fn pixels<I: Inner>(
-        &mut self,
-        [image, line]: [usize; 2],
-        tap_lines: &Range<usize>,
-        pixels: Range<usize>,
-    ) -> Option<()> {
-        let (filter, x, first) = (self.filter, self.filter.x, self.channels.start);
-        let Geometry { lines, columns, .. } = &filter.geometry;
-        let tap_columns = columns.taps_inside(pixels.start);
-        let tap_count = tap_lines.len() * tap_columns.len();
-        let source_line = (image * lines.inputs).wrapping_add(lines.input(line, tap_lines.start));
-        let source =
-            source_line.wrapping_mul(columns.inputs).wrapping_add(columns.input(pixels.start, tap_columns.start));
-        let steps =
-            [lines.dilation.wrapping_mul(columns.inputs).wrapping_mul(x.pitch), columns.dilation.wrapping_mul(x.pitch)];
-        let mut run = PixelRun {
-            x: x.from(if tap_count == 0 { 0 } else { source }, first)?.cells,
-            x_step: if tap_count == 0 { 0 } else { columns.stride.wrapping_mul(x.pitch) },
-            pixels: pixels.len(),
-            channels: self.channels.len(),
-            table: self.table,
-            record_len: self.record_len,
-            output: filter.output.from((image * lines.outputs + line) * columns.outputs + pixels.start, first)?,
-            output_zero: filter.output_zero,
-        };
-        let is_done = self.record_len == WIDE_RECORD && tap_count == 9 && I::depthwise_3x3(&run, steps).is_some();
-        if is_done && !self.has_unusual {
-            return Some(());
-        }
-
-        self.taps.set(tap_lines.clone(), tap_columns, steps, columns.taps)?;
-        let weights = filter.weights.get(first * filter.geometry.taps()..)?;
-        let general =
-            |run: &PixelRun<'_>| I::depthwise(run, &self.taps, weights, 4 * filter.geometry.taps(), filter.input_zero);
-        let mut done = run.channels;
-        if !is_done && general(&run).is_none() {
-            // A last, partial word of channels would reach past the memory that can be read.
-            done = run.channels / 4 * 4;
-            run.channels = done;
-            general(&run)?;
-        }
-        if self.has_unusual || done < self.channels.len() { self.remaining_channels(&run, done) } else { Some(()) }
-    }
-
-    /// Computes the unusual channels of a run, and those from `done` on.
+    /// Computes the run's unusual channels, and those that it left out of `channels`.
     #[inline(never)]
-    fn remaining_channels(&self, run: &PixelRun<'_>, done: usize) -> Option<()> {
-        let filter = self.filter;
-        for (index, channel) in self.channels.clone().enumerate() {
-            if index < done && !filter.is_unusual(channel) {
-                continue;
-            }
-            let (group, _) = Group::ref_from_prefix(self.table.get(index / 4 * self.record_len..)?).ok()?;
-            let weights = filter.weights.get(channel / 4 * 4 * filter.geometry.taps() + channel % 4..)?;
+    fn remaining_channels(
+        &self,
+        filter: &Filter<'_>,
+        run: &PixelRun<'_>,
+        taps: &Taps<'_>,
+        first_pixel: usize,
+        channels: usize,
+    ) -> Option<()> {
+        for index in 0..channels {
+            let (group, _) = Group::ref_from_prefix(run.table.get(index / 4 * run.record_len..)?).ok()?;
+            let channel = group.get(index % 4).filter(|channel| index >= run.channels || channel.scale.is_blank());
+            let Some(channel) = channel else { continue };
             for pixel in 0..run.pixels {
-                let mut sum = group.get(index % 4)?.bias;
-                for tap in self.taps.as_slice() {
-                    let x = run.x.get(pixel * run.x_step + tap.x as usize + index)?.get().cast_signed();
-                    let weight = weights.get(tap.weight as usize)?.cast_signed();
-                    sum = sum.wrapping_add((i32::from(x) - i32::from(filter.input_zero)) * i32::from(weight));
+                let mut sum = channel.bias;
+                for tap in taps.list {
+                    let x = run.x.get(pixel * run.x_step + taps.distance(tap) + index)?.get().cast_signed();
+                    let weight = run.weights.get(index / 4 * taps.group_len + tap.weight as usize + index % 4)?;
+                    sum =
+                        sum.wrapping_add((i32::from(x) - i32::from(run.input_zero)) * i32::from(weight.cast_signed()));
                 }
-                run.output.set(pixel, index, filter.finish(channel, sum)?)?;
+                filter.finish(first_pixel + pixel, self.first + index, sum)?;
             }
         }
         Some(())

@@ -1,5 +1,7 @@
 //! Operators that make each byte of their output from one byte of each input.
 
+use core::cell::Cell;
+
 use zerocopy::FromBytes;
 
 use super::inner::Inner;
@@ -47,14 +49,22 @@ pub(super) fn add<I: Inner>(call: &mut Call<'_>) -> Option<()> {
             }
         }
     })?;
-    clamp::<I>(call, add.clamp)
+    if add.clamp == Clamp::default() { Some(()) } else { clamp::<I>(call, add.clamp) }
 }
 
 #[inline(never)]
 fn add_by_table(a: &Cells, b: &Cells, output: &Cells, [a_terms, b_terms]: &Terms, scale: Scale, zero_point: i32) {
     let term = |terms: &[i32; 256], byte: u8| terms.get(usize::from(byte)).copied().unwrap_or(0);
-    for ((a, b), output) in a.iter().zip(b).zip(output) {
-        output.set(scale.apply(term(a_terms, a.get()) + term(b_terms, b.get()), zero_point) as u8);
+    let result =
+        |a: &Cell<u8>, b: &Cell<u8>| scale.apply(term(a_terms, a.get()) + term(b_terms, b.get()), zero_point) as u8;
+    let ((a_pairs, a), (b_pairs, b), (pairs, last)) = (a.as_chunks(), b.as_chunks(), output.as_chunks());
+    for (([a0, a1], [b0, b1]), [first, second]) in a_pairs.iter().zip(b_pairs).zip(pairs) {
+        let results = [result(a0, b0), result(a1, b1)];
+        first.set(results[0]);
+        second.set(results[1]);
+    }
+    if let ([a], [b], [last]) = (a, b, last) {
+        last.set(result(a, b));
     }
 }
 
@@ -67,18 +77,19 @@ pub(super) fn lookup(call: &mut Call<'_>) -> Option<()> {
     for_each_run(&Memory::split(call.arena, 0..0)?.0, [&x, &call.output], |[x, output]| {
         let ((words, rest), (output_words, output_rest)) = (x.as_chunks(), output.as_chunks());
         for ([a, b, c, d], [p, q, r, s]) in words.iter().zip(output_words) {
-            let images = [image(a.get()), image(b.get()), image(c.get()), image(d.get())];
-            (p.set(images[0]), q.set(images[1]), r.set(images[2]), s.set(images[3]));
+            let [a, b, c, d] = [image(a.get()), image(b.get()), image(c.get()), image(d.get())];
+            p.set(a);
+            q.set(b);
+            r.set(c);
+            s.set(d);
         }
         rest.iter().zip(output_rest).for_each(|(x, output)| output.set(image(x.get())));
     })
 }
 
 /// Narrows a node's results from the range of `i8`, to which inner kernels saturate for free. Few layers need it.
+#[inline(never)]
 pub(super) fn clamp<I: Inner>(call: &mut Call<'_>, clamp: Clamp) -> Option<()> {
-    if clamp == Clamp::default() {
-        return Some(());
-    }
     let (output, min, max) = (&call.output, [clamp.min as u8; 4], [clamp.max as u8; 4]);
     let (count, len) = runs(&[output]);
     for run in 0..count {

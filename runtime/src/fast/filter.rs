@@ -1,12 +1,13 @@
 //! What the drivers of quantised convolutions and fully-connected layers share.
 
 use super::axis::Axis;
+use super::fallback::{self, Unusual};
 use super::inner::Inner;
 use super::memory::{Memory, Rows};
 use super::scale::{Channel, Scale};
 use crate::call::Call;
 use crate::fixed::requantize;
-use crate::format::op::{Clamp, Op, Rescale, Window};
+use crate::format::op::{Clamp, Op, Rescale};
 use crate::format::{Element, ElementType, Packing, TensorType};
 
 /// The sizes of a filter. A fully-connected layer is one line of pixels under one tap.
@@ -23,32 +24,34 @@ pub(super) struct Geometry {
 }
 
 impl Geometry {
+    #[inline(always)]
     pub(super) fn new(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &TensorType) -> Option<Self> {
-        let size = |dim: u32| dim as usize;
-        let (channels, inputs) = (size(output.shape.row_len()), size(weights.shape.row_len()));
-        let groups = size(x.shape.row_len()).checked_div(inputs)?;
-        if let (Some(window), &[images, height, width, _], &[_, tap_lines, tap_columns, _], &[_, lines, columns, _]) =
-            (op.window(), &*x.shape, &*weights.shape, &*output.shape)
+        let (channels, inputs) = (output.shape.row_len() as usize, weights.shape.row_len() as usize);
+        let (&x_channels, leading) = x.shape.split_last()?;
+        let mut geometry = Self {
+            images: 1,
+            lines: Axis::pointwise(1),
+            columns: Axis::pointwise(leading.iter().map(|&dim| dim as usize).product()),
+            inputs,
+            channels,
+            groups: (x_channels as usize).checked_div(inputs)?,
+            is_pointwise: true,
+        };
+        if let (
+            Op::QConv(conv, _),
+            &[images, height, width],
+            &[_, tap_lines, tap_columns, _],
+            &[_, lines, columns, _],
+        ) = (op, leading, &*weights.shape, &*output.shape)
         {
-            let taps = [size(tap_lines), size(tap_columns)];
-            // The depthwise driver keeps to an order only between lines, so an overlapping output needs the true ones.
-            if taps != [1, 1] || *window != Window::default() || inputs == 1 {
-                let [lines, columns] =
-                    Axis::pair(window, [size(height), size(width)], [size(lines), size(columns)], taps);
-                return Some(Self {
-                    images: size(images),
-                    lines,
-                    columns,
-                    inputs,
-                    channels,
-                    groups,
-                    is_pointwise: false,
-                });
+            // A grouped filter's output may trail its input only by whole lines, so it must keep its true ones.
+            if tap_lines * tap_columns > 1 || !conv.window.is_default() || geometry.groups > 1 {
+                geometry.lines = Axis::new(&conv.window, false, height, lines, tap_lines);
+                geometry.columns = Axis::new(&conv.window, true, width, columns, tap_columns);
+                (geometry.images, geometry.is_pointwise) = (images as usize, false);
             }
         }
-        let pixels = x.shape.split_last()?.1.iter().map(|&dim| size(dim)).product();
-        let (lines, columns) = (Axis::pointwise(1), Axis::pointwise(pixels));
-        Some(Self { images: 1, lines, columns, inputs, channels, groups, is_pointwise: true })
+        Some(geometry)
     }
 
     pub(super) fn taps(&self) -> usize {
@@ -73,7 +76,7 @@ pub(super) struct Driver {
     pub(super) run: fn(&Filter<'_>, &mut [u8]) -> Option<()>,
 }
 
-/// A quantised filter with `i8` weights that have no zero point.
+/// A quantised filter, about to run. Drivers get only those with `i8` weights that have no zero point.
 pub(super) struct Filter<'c> {
     pub(super) geometry: Geometry,
     pub(super) x: Rows<'c>,
@@ -87,31 +90,29 @@ pub(super) struct Filter<'c> {
     pub(super) output_zero: i32,
 }
 
-/// The clamp and the shifts of a node that the drivers can run.
-pub(super) fn parameters<'c>(op: &Op<'c>, weights: ElementType) -> Option<(Clamp, &'c [i8])> {
-    let (weight_zero_point, clamp, shifts) = match *op {
-        Op::QConv(ref conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts),
-        Op::QDense(dense, shifts) => (dense.weight_zero_point, dense.clamp, shifts),
-        _ => return None,
-    };
-    (weight_zero_point == 0 && weights == ElementType::I8).then_some((clamp, shifts))
+/// The weights' zero point, the clamp and the shifts.
+pub(super) fn parameters<'c>(op: &Op<'c>) -> Option<(i8, Clamp, &'c [i8])> {
+    match *op {
+        Op::QConv(ref conv, shifts) => Some((conv.weight_zero_point, conv.clamp, shifts)),
+        Op::QDense(dense, shifts) => Some((dense.weight_zero_point, dense.clamp, shifts)),
+        _ => None,
+    }
 }
 
-/// Runs the node with the driver that suits its packing and its scratch, or else with the reference kernel.
+/// Runs the node with the driver that suits its packing and its scratch, or else with the fallback.
+#[inline(never)]
 pub(super) fn run<I: Inner>(call: &mut Call<'_>, drivers: &[Driver]) -> Option<()> {
-    let (x, weights) = (call.input(0)?, call.input(1)?);
-    let geometry = Geometry::new(&call.op, &x.ty, &weights.ty, &call.output.ty)?;
-    let driver = drivers.iter().find(|driver| driver.packing == weights.packing);
-    let driver = driver.filter(|driver| (driver.least_scratch)(&geometry).is_some_and(|len| len <= call.scratch.len()));
-    let (Some(driver), Some((clamp, shifts)), None) = (driver, parameters(&call.op, weights.ty.element), x.constant)
-    else {
+    let (Some(x), Some(weights)) = (&call.input(0), &call.input(1)) else { return None };
+    if cfg!(not(target_os = "none")) && weights.packing == Packing::PLAIN {
+        // A host's compiler vectorises the reference kernel, and its size does not matter there.
         return crate::kernels::filter::quantized(call);
-    };
+    }
+    let (weight_zero_point, clamp, shifts) = parameters(&call.op)?;
     let (bias, multipliers) = (i32::encoded(call.constant(2)?), i32::encoded(call.constant(3)?));
     let (memory, scratch) = Memory::split(call.arena, call.scratch.clone())?;
     let filter = Filter {
-        geometry,
-        x: memory.rows(&x)?,
+        geometry: Geometry::new(&call.op, &x.ty, &weights.ty, &call.output.ty)?,
+        x: memory.rows(x)?,
         output: memory.rows(&call.output)?,
         weights: weights.constant?,
         bias,
@@ -120,8 +121,18 @@ pub(super) fn run<I: Inner>(call: &mut Call<'_>, drivers: &[Driver]) -> Option<(
         input_zero: x.zero_point() as i8,
         output_zero: call.output.zero_point(),
     };
-    (driver.run)(&filter, scratch)?;
-    super::elementwise::clamp::<I>(call, clamp)
+    let has_nibbles = weights.ty.element == ElementType::I4;
+    let is_usual = weight_zero_point == 0 && !has_nibbles && x.constant.is_none();
+    let driver = drivers.iter().find(|driver| is_usual && driver.packing == weights.packing);
+    match driver.filter(|driver| (driver.least_scratch)(&filter.geometry).is_some_and(|len| len <= scratch.len())) {
+        Some(driver) => (driver.run)(&filter, scratch)?,
+        None => {
+            let unusual =
+                Unusual { packing: weights.packing, has_nibbles, weight_zero_point, constant_input: x.constant };
+            fallback::run(&filter, &unusual)?;
+        }
+    }
+    if clamp == Clamp::default() { Some(()) } else { super::elementwise::clamp::<I>(call, clamp) }
 }
 
 impl Filter<'_> {
@@ -136,26 +147,24 @@ impl Filter<'_> {
         Some(Rescale::new(i32::from_le_bytes(*self.multipliers.get(entry)?), *self.shifts.get(entry)?))
     }
 
-    /// Whether the inner kernels give a wrong result for this channel, which the driver must then compute again.
-    pub(super) fn is_unusual(&self, channel: usize) -> bool {
-        self.rescale(channel).is_some_and(|by| Scale::new(by).is_none())
-    }
-
-    /// Describes the channels from `first` on, as far as there are any. Gives whether one is unusual.
+    /// Describes the channels from `first` on, as far as there are any. Gives whether one is unusual: its scale is
+    /// then blank, and the driver must compute it again after the inner loop.
+    #[inline(never)]
     pub(super) fn fill_table(&self, first: usize, table: &mut [Channel]) -> Option<bool> {
-        let mut has_unusual = false;
-        for ((entry, &bias), channel) in table.iter_mut().zip(self.bias.get(first..)?).zip(first..) {
-            entry.bias = i32::from_le_bytes(bias);
-            match Scale::new(self.rescale(channel)?) {
-                Some(scale) => entry.scale = scale,
-                None => has_unusual = true,
-            }
+        let (mut has_unusual, step) = (false, usize::from(self.shifts.len() > 1));
+        let (shifts, mut index) = (self.shifts, first * step);
+        let multipliers = self.multipliers.get(..shifts.len())?;
+        for (entry, &bias) in table.iter_mut().zip(self.bias.get(first..)?) {
+            let scale = Scale::new(Rescale::new(i32::from_le_bytes(*multipliers.get(index)?), *shifts.get(index)?));
+            *entry = Channel { bias: i32::from_le_bytes(bias), scale: scale.unwrap_or(Scale::BLANK) };
+            (has_unusual, index) = (has_unusual || scale.is_none(), index + step);
         }
         Some(has_unusual)
     }
 
-    /// The result of any channel, from its sum with the bias.
-    pub(super) fn finish(&self, channel: usize, sum: i32) -> Option<i8> {
-        Some(requantize(sum, self.rescale(channel)?, self.output_zero, Clamp::default()))
+    /// Writes the result of any channel, from its sum with the bias.
+    #[inline(never)]
+    pub(super) fn finish(&self, pixel: usize, channel: usize, sum: i32) -> Option<()> {
+        self.output.set(pixel, channel, requantize(sum, self.rescale(channel)?, self.output_zero, Clamp::default()))
     }
 }

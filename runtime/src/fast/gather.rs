@@ -10,17 +10,17 @@ pub(super) struct Gatherer<'f> {
     filter: &'f Filter<'f>,
     /// The next pixel's image, line and column.
     next: [usize; 3],
-    interior: [Range<usize>; 2],
     /// The bytes from one line of taps to the next.
     line_step: usize,
-    /// Whether a line of taps is one run of bytes.
+    /// The inputs under one line of taps.
+    line_len: usize,
+    /// Whether those are one run of bytes.
     has_runs: bool,
-    /// Where the windows start in the tile: one for an odd depth, so that they end with a whole step.
+    /// Where the windows start in the tile: at one for an odd depth, so that they end with a whole step.
     first_slot: usize,
 }
 
 /// Where one pixel's window lies.
-#[derive(Clone, Default)]
 struct Lane {
     /// The offset of its first tap, which wraps if that is padding.
     origin: usize,
@@ -36,100 +36,106 @@ impl<'f> Gatherer<'f> {
         Self {
             filter,
             next: [0; 3],
-            interior: [lines.interior(), columns.interior()],
             line_step: lines.dilation.wrapping_mul(columns.inputs).wrapping_mul(pitch),
+            line_len: columns.taps * geometry.inputs,
             has_runs: columns.taps == 1 || (columns.dilation == 1 && pitch == geometry.inputs),
             first_slot: geometry.depth() % 2,
         }
     }
 
-    /// Fills the first `count` lanes of `tile` with the windows of the next pixels.
+    /// Moves over up to `most` tiles of one line that have no padding, if one is next, and says how to widen them.
     #[inline(always)]
-    pub(super) fn next<I: Inner>(&mut self, tile: &mut [Step], count: usize) -> Option<()> {
-        let (geometry, x) = (&self.filter.geometry, self.filter.x);
-        let ([_, line, column], [lines, columns]) = (self.next, &self.interior);
-        if self.has_runs && lines.contains(&line) && column >= columns.start && column + LANES <= columns.end {
-            let (origin, step) = (self.origin(), geometry.columns.stride * x.pitch);
-            let widening = Widening {
-                x: x.cells,
-                origins: [origin, origin + step, origin + 2 * step, origin + 3 * step],
-                len: geometry.columns.taps * geometry.inputs,
-                runs: geometry.lines.taps,
-                run_step: self.line_step,
-                slot: self.first_slot,
-            };
-            I::widen(&widening, tile)?;
-            self.advance(LANES);
-        } else {
-            self.next_at_border::<I>(tile, count)?;
+    pub(super) fn interior(&mut self, most: usize) -> Option<Widening<'f>> {
+        let (geometry, x, [_, line, column]) = (&self.filter.geometry, self.filter.x, self.next);
+        let tiles = (geometry.columns.interior.end.saturating_sub(column) / LANES).min(most);
+        if tiles == 0
+            || column < geometry.columns.interior.start
+            || !geometry.lines.interior.contains(&line)
+            || !self.has_runs
+        {
+            return None;
         }
-        if self.first_slot == 1 {
-            tile.first_mut()?.0.iter_mut().for_each(|pair| *pair = [pair[1], 0]);
-        }
-        Some(())
+        let (origin, step) = (self.advance(tiles * LANES), geometry.columns.stride * x.pitch);
+        Some(Widening {
+            x: x.cells,
+            origins: [origin, origin + step, origin + 2 * step, origin + 3 * step],
+            len: self.line_len,
+            runs: geometry.lines.taps,
+            run_step: self.line_step,
+            slot: self.first_slot,
+            tiles,
+            tile_step: step.wrapping_mul(LANES),
+        })
     }
 
+    /// Fills the first `count` lanes of `tile` with the windows of the next pixels, wherever they lie.
+    ///
+    /// It widens whole lines of taps as if there were no padding, and then writes the zero point over that.
     #[inline(never)]
-    fn next_at_border<I: Inner>(&mut self, tile: &mut [Step], count: usize) -> Option<()> {
-        let geometry = &self.filter.geometry;
+    pub(super) fn border<I: Inner>(&mut self, tile: &mut [Step], count: usize) -> Option<()> {
+        let (geometry, x) = (&self.filter.geometry, self.filter.x.cells);
         let mut lanes = [const { Lane { origin: 0, lines: 0..0, columns: 0..0 } }; LANES];
-        let lanes = lanes.get_mut(..count)?;
+        let (lanes, mut first, mut end) = (lanes.get_mut(..count)?, geometry.lines.taps, 0);
         for lane in lanes.iter_mut() {
             let [_, line, column] = self.next;
-            let (lines, columns) = (geometry.lines.taps_inside(line), geometry.columns.taps_inside(column));
-            *lane = Lane { origin: self.origin(), lines, columns };
-            self.advance(1);
+            (lane.lines, lane.columns) = (geometry.lines.taps_inside(line), geometry.columns.taps_inside(column));
+            (lane.origin, first, end) = (self.advance(1), first.min(lane.lines.start), end.max(lane.lines.end));
         }
-        for line in 0..geometry.lines.taps {
-            if !self.has_runs || self.run::<I>(tile, lanes, line, 0..geometry.columns.taps).is_none() {
-                (0..geometry.columns.taps).try_for_each(|tap| self.run::<I>(tile, lanes, line, tap..tap + 1))?;
-            }
-        }
-        Some(())
-    }
 
-    /// Widens some taps of one line as a run, padding and all, and then writes the zero point over the padding.
-    /// It fails if a run would leave the memory that can be read, which a single tap never does.
-    #[inline(never)]
-    fn run<I: Inner>(&self, tile: &mut [Step], lanes: &[Lane], line: usize, taps: Range<usize>) -> Option<()> {
-        let (geometry, x) = (&self.filter.geometry, self.filter.x);
-        let slot = |tap: usize| self.first_slot + (line * geometry.columns.taps + tap) * geometry.inputs;
-        let inside = |lane: &Lane| match lane.lines.contains(&line) {
-            true => lane.columns.start.max(taps.start).min(taps.end)..lane.columns.end.max(taps.start).min(taps.end),
-            false => taps.end..taps.end,
-        };
-        let tap_offset = (taps.start * geometry.columns.dilation).wrapping_mul(x.pitch);
-        let offset = line.wrapping_mul(self.line_step).wrapping_add(tap_offset);
-        let mut origins = [0; LANES];
-        for (origin, lane) in origins.iter_mut().zip(lanes).filter(|(_, lane)| !inside(lane).is_empty()) {
-            *origin = lane.origin.wrapping_add(offset);
+        // A lane whose lines start at this offset or later, or wrap, would leave the memory that can be read.
+        let runs = end.saturating_sub(first);
+        let span = runs.checked_sub(1).filter(|_| self.has_runs).and_then(|last| last.checked_mul(self.line_step));
+        let limit = span.map_or(0, |span| (x.len() + 1).saturating_sub(span).saturating_sub(self.line_len));
+        let start_of = |lane: &Lane| lane.origin.wrapping_add(first.wrapping_mul(self.line_step));
+        if limit > 0 {
+            let mut origins = [0; LANES];
+            origins.iter_mut().zip(&*lanes).for_each(|(origin, lane)| *origin = start_of(lane).min(limit - 1));
+            let (len, run_step, slot) = (self.line_len, self.line_step, self.first_slot + first * self.line_len);
+            I::widen(&Widening { x, origins, len, runs, run_step, slot, tiles: 1, tile_step: 0 }, tile)?;
         }
-        let len = taps.len() * geometry.inputs;
-        I::widen(&Widening { x: x.cells, origins, len, runs: 1, run_step: 0, slot: slot(taps.start) }, tile)?;
         for (index, lane) in lanes.iter().enumerate() {
-            let inside = inside(lane);
-            if inside.start > taps.start {
-                fill(tile, index, slot(taps.start)..slot(inside.start), self.filter.input_zero)?;
-            }
-            if inside.end < taps.end {
-                fill(tile, index, slot(inside.end)..slot(taps.end), self.filter.input_zero)?;
+            let is_widened = start_of(lane) < limit;
+            if !is_widened || lane.lines.len() * lane.columns.len() < geometry.taps() {
+                self.mend(tile, index, lane, is_widened)?;
             }
         }
+        Step::align_odd_depth(tile, self.first_slot);
         Some(())
     }
 
-    #[inline(always)]
-    fn origin(&self) -> usize {
-        let (geometry, [image, line, column]) = (&self.filter.geometry, self.next);
-        let line = (image * geometry.lines.inputs).wrapping_add(geometry.lines.input(line, 0));
-        let pixel = line.wrapping_mul(geometry.columns.inputs).wrapping_add(geometry.columns.input(column, 0));
-        pixel.wrapping_mul(self.filter.x.pitch)
+    /// Writes a lane's padding, and unless it `is_widened` also its inputs.
+    #[inline(never)]
+    fn mend(&self, tile: &mut [Step], index: usize, lane: &Lane, is_widened: bool) -> Option<()> {
+        let (geometry, x, zero) = (&self.filter.geometry, self.filter.x, self.filter.input_zero.into());
+        let mut slot = self.first_slot;
+        for line in lane.lines.clone() {
+            let start = self.first_slot + line * self.line_len + lane.columns.start * geometry.inputs;
+            if slot < start {
+                fill(tile, index, slot..start, zero)?;
+            }
+            slot = start;
+            if is_widened {
+                slot += lane.columns.len() * geometry.inputs;
+                continue;
+            }
+            for column in lane.columns.clone() {
+                let across = (column * geometry.columns.dilation).wrapping_mul(x.pitch);
+                let tap = lane.origin.wrapping_add(line.wrapping_mul(self.line_step)).wrapping_add(across);
+                for cell in x.cells.get(tap..)?.get(..geometry.inputs)? {
+                    *Step::slot(tile, index, slot)? = cell.get().cast_signed().into();
+                    slot += 1;
+                }
+            }
+        }
+        if slot < 2 * tile.len() { fill(tile, index, slot..2 * tile.len(), zero) } else { Some(()) }
     }
 
-    /// Moves on by `count` pixels, at most to the end of the line.
-    #[inline(always)]
-    fn advance(&mut self, count: usize) {
+    /// Gives the next pixel's origin, and moves on by `count` pixels, at most to the end of the line.
+    #[inline(never)]
+    fn advance(&mut self, count: usize) -> usize {
         let (geometry, [image, line, column]) = (&self.filter.geometry, &mut self.next);
+        let source_line = (*image * geometry.lines.inputs).wrapping_add(geometry.lines.input(*line, 0));
+        let source = source_line.wrapping_mul(geometry.columns.inputs).wrapping_add(geometry.columns.input(*column, 0));
         *column += count;
         if *column == geometry.columns.outputs {
             (*line, *column) = (*line + 1, 0);
@@ -137,15 +143,17 @@ impl<'f> Gatherer<'f> {
                 (*image, *line) = (*image + 1, 0);
             }
         }
+        source.wrapping_mul(self.filter.x.pitch)
     }
 }
 
 /// Sets one lane's `slots`, of which there is at least one.
 #[inline(never)]
-fn fill(tile: &mut [Step], lane: usize, slots: Range<usize>, value: i8) -> Option<()> {
-    let value = i16::from(value);
+fn fill(tile: &mut [Step], lane: usize, slots: Range<usize>, value: i16) -> Option<()> {
+    let word = u32::from(value.cast_unsigned()) * 0x1_0001;
     for step in tile.get_mut(slots.start.div_ceil(2)..slots.end / 2)? {
-        *step.0.get_mut(lane)? = [value; 2];
+        let words: &mut [u32; LANES] = zerocopy::transmute_mut!(step);
+        *words.get_mut(lane % LANES)? = word;
     }
     // Either end may be half a step.
     *Step::slot(tile, lane, slots.start)? = value;

@@ -1,11 +1,12 @@
 //! The kernels that are tuned for microcontrollers. They give the reference kernels' bytes.
 //!
 //! Each operator has a driver, which deals with borders, tiles and scratch, and is generic over the [`inner`] loops of
-//! an instruction set. A node whose packing, scratch or parameters no driver takes runs on its reference kernel.
+//! an instruction set. A node whose packing, scratch or parameters no driver takes still runs, more slowly.
 
 mod axis;
 mod depthwise;
 mod elementwise;
+mod fallback;
 mod filter;
 mod gather;
 mod inner;

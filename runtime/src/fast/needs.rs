@@ -4,14 +4,14 @@ use super::filter::{self, Driver, Geometry};
 use super::inner::{LANES, Native};
 use super::{depthwise, elementwise, tiles, vector};
 use crate::format::op::Op;
-use crate::format::{Packing, TensorType};
+use crate::format::{ElementType, Packing, TensorType};
 
 /// What a node needs to run on the kernels that are tuned for microcontrollers. It runs without, but slowly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
     /// The order of its weights, which are its second input.
     pub packing: Packing,
-    /// With less scratch than this, a filter falls back on its reference kernel.
+    /// With less scratch than this, a filter runs on a fallback that is many times slower.
     pub least_scratch: u32,
     /// More scratch than this makes it no faster.
     pub ideal_scratch: u32,
@@ -29,7 +29,7 @@ pub fn needs(op: &Op<'_>, inputs: &[TensorType], output: &TensorType) -> Needs {
 }
 
 fn filter_needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &TensorType) -> Option<Needs> {
-    filter::parameters(op, weights.element)?;
+    filter::parameters(op).filter(|&(zero_point, ..)| zero_point == 0 && weights.element == ElementType::I8)?;
     let geometry = Geometry::new(op, x, weights, output)?;
     let of = |driver: Driver, ideal_scratch: fn(&Geometry) -> Option<usize>| {
         let bytes = |len: Option<usize>| u32::try_from(len?).ok();
@@ -38,7 +38,7 @@ fn filter_needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &Tens
         Some(Needs { packing: driver.packing, least_scratch, ideal_scratch })
     };
     let as_vector = of(vector::driver::<Native>(), vector::scratch);
-    let as_depthwise = of(depthwise::driver::<Native>(), depthwise::ideal_scratch).filter(|_| op.window().is_some());
+    let as_depthwise = of(depthwise::driver::<Native>(), depthwise::ideal_scratch);
     (as_vector.filter(|_| geometry.pixels() < LANES))
         .or(of(tiles::driver::<Native>(), tiles::ideal_scratch))
         .or(as_depthwise)

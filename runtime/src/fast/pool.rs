@@ -14,7 +14,11 @@ pub(super) fn max<I: Inner>(call: &mut Call<'_>) -> Option<()> {
 pub(super) fn average(call: &mut Call<'_>) -> Option<()> {
     slide(call, |bytes, window| {
         let count = (window.counts[0] * window.counts[1]).max(1) as i32;
-        window.sums(bytes).map(|sum| pool::rounded_mean(sum, count) as u8)
+        window
+            .sums(bytes)
+            .iter()
+            .rfold(0, |word, &sum| word << 8 | u32::from(pool::rounded_mean(sum, count) as u8))
+            .to_le_bytes()
     })
 }
 
@@ -70,25 +74,27 @@ impl Window {
 
 #[cold]
 fn partial_word(bytes: &[u8]) -> [u8; 4] {
-    let mut word = [0; 4];
-    word.iter_mut().zip(bytes).for_each(|(slot, byte)| *slot = *byte);
-    word
+    bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte)).to_le_bytes()
 }
 
 /// Visits the output's pixels in order, so that they may trail the input's.
 #[inline(always)]
 fn slide(call: &mut Call<'_>, summary: impl Fn(&[u8], &Window) -> [u8; 4]) -> Option<()> {
-    let (Op::QMaxPool(pool) | Op::QAveragePool(pool), x) = (call.op, call.input(0)?) else { return None };
-    let ([images, height, width, _], [_, output_lines, output_columns, _]) = (x.dims()?, call.output.dims()?);
-    let taps = [pool.size[0].into(), pool.size[1].into()];
-    let [lines, columns] = Axis::pair(&pool.window, [height, width], [output_lines, output_columns], taps);
+    let (Op::QMaxPool(pool) | Op::QAveragePool(pool), Some(x)) = (call.op, &call.input(0)) else { return None };
+    let (&[images, height, width, _], &[_, output_lines, output_columns, _]) = (&*x.ty.shape, &*call.output.ty.shape)
+    else {
+        return None;
+    };
+    let lines = Axis::new(&pool.window, false, height, output_lines, pool.size[0].into());
+    let columns = Axis::new(&pool.window, true, width, output_columns, pool.size[1].into());
+    let (height, width) = (lines.inputs, columns.inputs);
     let steps = [lines.dilation.wrapping_mul(width).wrapping_mul(x.pitch()), columns.dilation.wrapping_mul(x.pitch())];
     let mut pixel = 0;
-    for image in 0..images {
-        for line in 0..output_lines {
+    for image in 0..images as usize {
+        for line in 0..lines.outputs {
             let tap_lines = lines.taps_inside(line);
             let source_line = (image * height).wrapping_add(lines.input(line, tap_lines.start)).wrapping_mul(width);
-            for column in 0..output_columns {
+            for column in 0..columns.outputs {
                 let tap_columns = columns.taps_inside(column);
                 let source = source_line.wrapping_add(columns.input(column, tap_columns.start));
                 let start = x.offset().wrapping_add(source.wrapping_mul(x.pitch()));

@@ -27,6 +27,14 @@ impl Scale {
         }
     }
 
+    /// Stands in a table for an unusual rescale. No multiplier gives it, since it is odd.
+    pub(super) const BLANK: Self = Self { doubled: 1, shifter: 0 };
+
+    #[inline(always)]
+    pub(super) fn is_blank(self) -> bool {
+        self.doubled == Self::BLANK.doubled
+    }
+
     /// What `requantize` gives with no clamp but the range of `i8`.
     #[inline(always)]
     pub(super) fn apply(self, sum: i32, zero_point: i32) -> i8 {

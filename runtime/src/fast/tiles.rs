@@ -1,7 +1,5 @@
 //! Convolutions as matrix products: the windows of four pixels, widened once, by two output channels at a time.
 
-use core::ops::Range;
-
 use zerocopy::FromBytes;
 
 use super::filter::{Driver, Filter, Geometry};
@@ -25,75 +23,80 @@ pub(super) fn ideal_scratch(geometry: &Geometry) -> Option<usize> {
     least_scratch(geometry)?.checked_add((geometry.channels.div_ceil(2) - 1).checked_mul(size_of::<[Channel; 2]>())?)
 }
 
+#[inline(never)]
 fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
     let (depth, channels, pixels) = (filter.geometry.depth(), filter.geometry.channels, filter.geometry.pixels());
     let (tile, rest) = <[Step]>::mut_from_prefix_with_elems(scratch, depth.div_ceil(2)).ok()?;
     let (table, _) = <[[Channel; 2]]>::mut_from_prefix(rest).ok()?;
     let capacity = 2 * table.len();
-    let (mut gatherer, mut in_table, mut has_unusual) = (Gatherer::new(filter), usize::MAX, false);
+    let (mut gatherer, mut in_table) = (Gatherer::new(filter), 0);
+    let mut has_unusual = filter.fill_table(0, table.as_flattened_mut())?;
+    let most_tiles = if capacity >= channels && !has_unusual { usize::MAX } else { 1 };
 
     // A tile is read whole before its results are written, and tiles come in order, so outputs may trail inputs.
     let mut pixel = 0;
     while pixel < pixels {
-        let lanes = LANES.min(pixels - pixel);
-        gatherer.next::<I>(tile, lanes)?;
-        let mut first = 0;
+        let interior = gatherer.interior(most_tiles);
+        let (mut widening, mut first) = (interior.as_ref(), 0);
+        let count = widening.map_or(LANES.min(pixels - pixel), |widening| LANES * widening.tiles);
+        if widening.is_none() {
+            gatherer.border::<I>(tile, count)?;
+        }
         while first < channels {
-            let count = capacity.min(channels - first);
             if in_table != first {
                 (in_table, has_unusual) = (first, filter.fill_table(first, table.as_flattened_mut())?);
             }
-            if lanes == LANES {
-                let (weights, output) = (filter.weights.get(first * depth..)?, filter.output.from(pixel, first)?);
-                let zero_point = filter.output_zero;
-                I::multiply_tile(&TileProduct { tile, depth, weights, table, channels: count, output, zero_point })?;
+            let product = TileProduct {
+                depth,
+                weights: filter.weights.get(first * depth..)?,
+                table,
+                channels: capacity.min(channels - first),
+                output: filter.output.from(pixel, first)?,
+                zero_point: filter.output_zero,
+            };
+            if count >= LANES {
+                I::multiply_tiles(&product, tile, widening.take())?;
             }
-            if lanes < LANES || has_unusual {
-                multiply_lanes::<I>(filter, tile, table, pixel..pixel + lanes, first..first + count)?;
+            for lane in (0..count).take_while(|_| count < LANES || has_unusual) {
+                multiply_lane::<I>(filter, &product, tile, [pixel, lane, first], count < LANES)?;
             }
-            first += count;
+            first += product.channels;
         }
-        pixel += lanes;
+        pixel += count;
     }
     Some(())
 }
 
-/// Computes what [`Inner::multiply_tile`] does not: all of a partial tile, or the unusual channels of a whole one.
+/// Computes what [`Inner::multiply_tiles`] does not: a lane of a partial tile, or else a lane's unusual channels.
 #[inline(never)]
-fn multiply_lanes<I: Inner>(
+fn multiply_lane<I: Inner>(
     filter: &Filter<'_>,
+    product: &TileProduct<'_>,
     tile: &[Step],
-    table: &[[Channel; 2]],
-    pixels: Range<usize>,
-    channels: Range<usize>,
+    [pixel, lane, first]: [usize; 3],
+    is_partial: bool,
 ) -> Option<()> {
-    let depth = filter.geometry.depth();
-    for (first, [a, b]) in channels.clone().step_by(2).zip(table) {
-        if pixels.len() == LANES && !filter.is_unusual(first) && !filter.is_unusual(first + 1) {
+    let (pair_len, zero_point) = (2 * product.depth, product.zero_point);
+    let cells = product.output.from(lane, 0)?.cells.get(..product.channels)?;
+    for (number, [a, b]) in product.table.get(..cells.len().div_ceil(2))?.iter().enumerate() {
+        let has_unusual = a.scale.is_blank() || b.scale.is_blank();
+        if !is_partial && !has_unusual {
             continue;
         }
-        let weights = filter.weights.get(first * depth..)?.get(..2 * depth)?;
-        for (lane, pixel) in pixels.clone().enumerate() {
-            let [sum_a, sum_b] = multiply_lane::<I>([a.bias, b.bias], weights, tile, lane)?;
-            filter.output.set(pixel, first, filter.finish(first, sum_a)?)?;
-            if first + 1 < channels.end {
-                filter.output.set(pixel, first + 1, filter.finish(first + 1, sum_b)?)?;
+        let weights = product.weights.get(number * pair_len..)?.get(..pair_len)?;
+        let sums = I::multiply_lane([a.bias, b.bias], weights, tile, lane)?;
+        match cells.as_chunks().0.get(number) {
+            Some([a_cell, b_cell]) if !has_unusual => {
+                a_cell.set(a.scale.apply(sums[0], zero_point) as u8);
+                b_cell.set(b.scale.apply(sums[1], zero_point) as u8);
+            }
+            pair => {
+                filter.finish(pixel + lane, first + 2 * number, sums[0])?;
+                if pair.is_some() {
+                    filter.finish(pixel + lane, first + 2 * number + 1, sums[1])?;
+                }
             }
         }
     }
     Some(())
-}
-
-#[inline(never)]
-fn multiply_lane<I: Inner>(bias: [i32; 2], weights: &[u8], tile: &[Step], lane: usize) -> Option<[i32; 2]> {
-    let add = |sums, word: &[u8; 4], step: &Step| Some(I::multiply_step(sums, *word, *step.0.get(lane)?));
-    let (first, steps) = tile.split_first()?;
-    let mut sums = add(bias, weights.first_chunk()?, first)?;
-    // At an odd depth the first step holds one input, and so uses only half of its word.
-    let (words, last_words) = weights.get(weights.len() - 4 * steps.len()..)?.as_chunks().0.as_chunks();
-    let (steps, last_steps) = steps.as_chunks();
-    for ([w0, w1, w2, w3], [s0, s1, s2, s3]) in words.iter().zip(steps) {
-        sums = add(add(add(add(sums, w0, s0)?, w1, s1)?, w2, s2)?, w3, s3)?;
-    }
-    last_words.iter().zip(last_steps).try_fold(sums, |sums, (word, step)| add(sums, word, step))
 }

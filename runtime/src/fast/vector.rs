@@ -36,7 +36,7 @@ fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
             let (mut sums, count) = ([[0; 4]; CHUNK / 4], CHUNK.min(channels - first));
             I::sum_vector(&product(first)?, sums.get_mut(..count.div_ceil(4))?)?;
             for (sum, &bias) in sums.as_flattened().iter().zip(filter.bias.get(first..)?) {
-                output.set(0, first, filter.finish(first, sum.wrapping_add(i32::from_le_bytes(bias)))?)?;
+                filter.finish(row, first, sum.wrapping_add(i32::from_le_bytes(bias)))?;
                 first += 1;
             }
         }
@@ -49,9 +49,7 @@ fn widen<I: Inner>(row: &Cells, x: &mut [Quad]) {
     let (words, rest) = row.as_chunks();
     if let Some(last) = x.get_mut(words.len()) {
         // Zeros cancel the filler after each channel's weights, whatever it holds.
-        let mut word = [0; 4];
-        word.iter_mut().zip(rest).for_each(|(byte, cell)| *byte = cell.get());
-        *last = I::widen_word(word);
+        *last = I::widen_word(rest.iter().rfold(0u32, |word, cell| word << 8 | u32::from(cell.get())).to_le_bytes());
     }
     for (quad, [a, b, c, d]) in x.iter_mut().zip(words) {
         *quad = I::widen_word([a.get(), b.get(), c.get(), d.get()]);

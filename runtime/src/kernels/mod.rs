@@ -45,9 +45,14 @@ pub(crate) fn find(kernels: &[Kernel], operator: OpCode) -> Result<&Kernel, Erro
     kernels.iter().find(|kernel| kernel.operator == operator).ok_or(Error::MissingKernel(operator))
 }
 
+/// Checks that `kernels` can run every node of `graph`.
+pub fn check(graph: Graph<'_>, kernels: &[Kernel]) -> Result<(), Error> {
+    graph.operators().try_for_each(|operator| find(kernels, operator).map(drop))
+}
+
 /// The names of the constants in this module that a firmware must list to run every graph of `model`.
 pub fn needed_by<'m>(model: &'m Model<'m>) -> impl Iterator<Item = &'static str> + 'm {
-    let runs = move |operator| model.graphs().flat_map(Graph::nodes).any(|n| !n.is_view() && n.op().code() == operator);
+    let runs = move |operator| model.graphs().flat_map(Graph::operators).any(|other| other == operator);
     ALL.iter().zip(NAMES).filter(move |(kernel, _)| runs(kernel.operator)).map(|(_, name)| *name)
 }
 

@@ -6,13 +6,13 @@
 mod dsp;
 #[cfg(not(dsp))]
 mod portable;
-
-use core::ops::Range;
+mod taps;
 
 #[cfg(dsp)]
 pub(super) use dsp::Dsp as Native;
 #[cfg(not(dsp))]
 pub(super) use portable::Portable as Native;
+pub(super) use taps::{Tap, TapList, Taps};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::memory::{Cells, Rows};
@@ -22,11 +22,11 @@ pub(super) trait Inner {
     /// Copies runs of bytes into all the lanes of a tile.
     fn widen(widening: &Widening<'_>, tile: &mut [Step]) -> Option<()>;
 
-    /// Writes the results of a whole tile.
-    fn multiply_tile(product: &TileProduct<'_>) -> Option<()>;
+    /// Writes the results of the whole tile, or with `widening` those of each tile that it makes in turn.
+    fn multiply_tiles(product: &TileProduct<'_>, tile: &mut [Step], widening: Option<&Widening<'_>>) -> Option<()>;
 
-    /// Adds one step of one lane to the sums of two channels.
-    fn multiply_step(sums: [i32; 2], weights: [u8; 4], x: [i16; 2]) -> [i32; 2];
+    /// Adds one lane to the sums of the two channels that have these weights.
+    fn multiply_lane(sums: [i32; 2], weights: &[u8], tile: &[Step], lane: usize) -> Option<[i32; 2]>;
 
     fn widen_word(word: [u8; 4]) -> Quad;
 
@@ -42,19 +42,8 @@ pub(super) trait Inner {
     /// Adds to the sums of some groups of four channels.
     fn sum_vector(product: &VectorProduct<'_>, sums: &mut [[i32; 4]]) -> Option<()>;
 
-    /// Filters a run with the listed taps, less `input_zero`. Each group's weights lie `group_len` after the last's.
-    /// It reads whole words of channels, and writes only those that exist.
-    fn depthwise(
-        run: &PixelRun<'_>,
-        taps: &TapList<'_>,
-        weights: &[u8],
-        group_len: usize,
-        input_zero: i8,
-    ) -> Option<()>;
-
-    /// Like [`depthwise`](Self::depthwise), where each record goes on with [`NineTaps`].
-    /// `steps` are the bytes between the taps, down and across.
-    fn depthwise_3x3(run: &PixelRun<'_>, steps: [usize; 2]) -> Option<()>;
+    /// Filters a run. It reads whole words of channels, and writes only those that exist.
+    fn depthwise(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()>;
 
     /// The larger of each pair of `i8`.
     fn max(a: [u8; 4], b: [u8; 4]) -> [u8; 4];
@@ -74,7 +63,15 @@ pub(super) struct Step(pub(super) [[i16; 2]; LANES]);
 impl Step {
     #[inline(always)]
     pub(super) fn slot(tile: &mut [Self], lane: usize, slot: usize) -> Option<&mut i16> {
-        tile.get_mut(slot / 2)?.0.get_mut(lane)?.get_mut(slot % 2)
+        tile.get_mut(slot / 2)?.0.get_mut(lane % LANES)?.get_mut(slot % 2)
+    }
+
+    /// Windows of odd depth are widened from slot one on. This moves each one's first input down, beside a zero.
+    #[inline(always)]
+    pub(super) fn align_odd_depth(tile: &mut [Self], depth: usize) {
+        if let (1, [Self([a, b, c, d]), ..]) = (depth % 2, tile) {
+            [*a, *b, *c, *d] = [[a[1], 0], [b[1], 0], [c[1], 0], [d[1], 0]];
+        }
     }
 }
 
@@ -86,12 +83,13 @@ pub(super) struct Widening<'a> {
     pub(super) runs: usize,
     pub(super) run_step: usize,
     pub(super) slot: usize,
+    /// How many tiles to make, each from origins `tile_step` after the last's.
+    pub(super) tiles: usize,
+    pub(super) tile_step: usize,
 }
 
 pub(super) struct TileProduct<'a> {
-    /// At an odd depth, its first step holds one input and a zero.
-    pub(super) tile: &'a [Step],
-    /// At least two.
+    /// At least two. If it is odd, the tile's first step holds one input and a zero.
     pub(super) depth: usize,
     /// For each pair of channels, `depth` pairs of weights.
     pub(super) weights: &'a [u8],
@@ -125,6 +123,9 @@ pub(super) struct NineTaps {
     last: Quad,
 }
 
+/// The length of a record that goes on with [`NineTaps`].
+pub(super) const WIDE_RECORD: usize = size_of::<Group>() + size_of::<NineTaps>();
+
 impl NineTaps {
     pub(super) fn fill(&mut self, group: &Group, weights: &[[u8; 4]; 9]) {
         let wide = |weight: u8| i16::from(weight.cast_signed());
@@ -147,65 +148,9 @@ pub(super) struct PixelRun<'a> {
     pub(super) channels: usize,
     pub(super) table: &'a [u8],
     pub(super) record_len: usize,
+    pub(super) weights: &'a [u8],
     pub(super) output: Rows<'a>,
+    /// Taken off each input, except with [`NineTaps`].
+    pub(super) input_zero: i8,
     pub(super) output_zero: i32,
-}
-
-/// The offsets of one tap's inputs and of its weights.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub(super) struct Tap {
-    pub(super) x: u32,
-    pub(super) weight: u32,
-}
-
-/// A rectangle of taps. No offset in it is larger than the last tap's.
-pub(super) struct TapList<'a> {
-    room: &'a mut [Tap],
-    len: usize,
-}
-
-impl<'a> TapList<'a> {
-    pub(super) fn new(room: &'a mut [Tap]) -> Self {
-        Self { room, len: 0 }
-    }
-
-    /// Lists some taps of a filter that is `width` wide. Inputs are `steps` apart, and counted from the first's.
-    #[inline(never)]
-    pub(super) fn set(
-        &mut self,
-        lines: Range<usize>,
-        columns: Range<usize>,
-        steps: [usize; 2],
-        width: usize,
-    ) -> Option<()> {
-        self.len = 0;
-        if lines.is_empty() || columns.is_empty() {
-            return Some(());
-        }
-        // With these two in range, no offset below wraps.
-        let fits = |a: usize, b: usize, c: usize, d: usize| {
-            u32::try_from(a.checked_mul(b)?.checked_add(c.checked_mul(d)?)?).ok()
-        };
-        fits(lines.len() - 1, steps[0], columns.len() - 1, steps[1])?;
-        fits(lines.end, width.checked_mul(4)?, columns.end, 4)?;
-
-        let (mut room, mut line_start) = (&mut *self.room, 0u32);
-        for line in lines.clone() {
-            let (taps, rest) = room.split_at_mut_checked(columns.len())?;
-            let mut next = Tap { x: line_start, weight: 4 * (line * width + columns.start) as u32 };
-            for tap in taps {
-                *tap = next;
-                next = Tap { x: next.x.wrapping_add(steps[1] as u32), weight: next.weight + 4 };
-            }
-            (room, line_start) = (rest, line_start.wrapping_add(steps[0] as u32));
-        }
-        self.len = lines.len() * columns.len();
-        Some(())
-    }
-
-    #[inline(always)]
-    pub(super) fn as_slice(&self) -> &[Tap] {
-        self.room.get(..self.len).unwrap_or_default()
-    }
 }

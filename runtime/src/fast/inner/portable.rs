@@ -4,14 +4,16 @@ use core::cell::Cell;
 
 use zerocopy::FromBytes;
 
-use super::{Group, Inner, LANES, NineTaps, PixelRun, Quad, Step, TapList, TileProduct, VectorProduct, Widening};
+use super::{
+    Group, Inner, LANES, NineTaps, PixelRun, Quad, Step, Taps, TileProduct, VectorProduct, WIDE_RECORD, Widening,
+};
 use crate::fast::memory::Cells;
 use crate::fast::scale::Scale;
 
 pub(crate) struct Portable;
 
 impl Inner for Portable {
-    fn widen(&Widening { x, origins, len, runs, run_step, slot }: &Widening<'_>, tile: &mut [Step]) -> Option<()> {
+    fn widen(&Widening { x, origins, len, runs, run_step, slot, .. }: &Widening<'_>, tile: &mut [Step]) -> Option<()> {
         for run in 0..runs {
             for (lane, origin) in origins.into_iter().enumerate() {
                 let (mut cells, slot) = (x.get(origin + run * run_step..)?.get(..len)?, slot + run * len);
@@ -30,23 +32,35 @@ impl Inner for Portable {
         Some(())
     }
 
-    fn multiply_tile(product: &TileProduct<'_>) -> Option<()> {
-        let &TileProduct { tile, depth, weights, table, channels, output, zero_point } = product;
-        for (first, pair) in (0..channels).step_by(2).zip(table) {
-            let weights = weights.get(first * depth..)?.get(..2 * depth)?;
-            let sums = multiply_pair([pair[0].bias, pair[1].bias], weights, tile)?;
-            for ((column, channel), sums) in (first..channels).zip(pair).zip(&sums) {
-                for (lane, &sum) in sums.iter().enumerate() {
-                    output.set(lane, column, channel.scale.apply(sum, zero_point))?;
+    fn multiply_tiles(product: &TileProduct<'_>, tile: &mut [Step], widening: Option<&Widening<'_>>) -> Option<()> {
+        let &TileProduct { depth, weights, table, channels, output, zero_point } = product;
+        for number in 0..widening.map_or(1, |widening| widening.tiles) {
+            if let Some(widening) = widening {
+                Self::widen(&Widening { x: widening.x.get(number * widening.tile_step..)?, ..*widening }, tile)?;
+                Step::align_odd_depth(tile, depth);
+            }
+            let output = output.from(number * LANES, 0)?;
+            for (first, pair) in (0..channels).step_by(2).zip(table) {
+                let weights = weights.get(first * depth..)?.get(..2 * depth)?;
+                let sums = multiply_pair([pair[0].bias, pair[1].bias], weights, tile)?;
+                for ((column, channel), sums) in (first..channels).zip(pair).zip(&sums) {
+                    for (lane, &sum) in sums.iter().enumerate() {
+                        output.set(lane, column, channel.scale.apply(sum, zero_point))?;
+                    }
                 }
             }
         }
         Some(())
     }
 
-    #[inline(always)]
-    fn multiply_step([a, b]: [i32; 2], [a0, b0, a1, b1]: [u8; 4], [x0, x1]: [i16; 2]) -> [i32; 2] {
-        [add(add(a, x0, wide(a0)), x1, wide(a1)), add(add(b, x0, wide(b0)), x1, wide(b1))]
+    fn multiply_lane(sums: [i32; 2], weights: &[u8], tile: &[Step], lane: usize) -> Option<[i32; 2]> {
+        let step = |[a, b]: [i32; 2], (step, &[a0, b0, a1, b1]): (&Step, &[u8; 4])| {
+            let [x0, x1] = *step.0.get(lane)?;
+            Some([add(add(a, x0, wide(a0)), x1, wide(a1)), add(add(b, x0, wide(b0)), x1, wide(b1))])
+        };
+        let (first, steps) = tile.split_first()?;
+        let (words, _) = weights.get(weights.len().checked_sub(4 * steps.len())?..)?.as_chunks();
+        steps.iter().zip(words).try_fold(step(sums, (first, weights.first_chunk()?))?, step)
     }
 
     #[inline(always)]
@@ -73,53 +87,19 @@ impl Inner for Portable {
         sums.iter_mut().enumerate().try_for_each(|(group, sums)| sum_group(product, group, sums))
     }
 
-    fn depthwise(
-        run: &PixelRun<'_>,
-        taps: &TapList<'_>,
-        weights: &[u8],
-        group_len: usize,
-        input_zero: i8,
-    ) -> Option<()> {
+    fn depthwise(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
+        if let (WIDE_RECORD, Some(steps)) = (run.record_len, taps.three_by_three()) {
+            return depthwise_3x3(run, steps);
+        }
         for_each_group(run, |x, number, group, _| {
-            let weights = weights.get(number * group_len..)?;
-            let mut sums = [group[0].bias, group[1].bias, group[2].bias, group[3].bias];
-            for tap in taps.as_slice() {
-                let (x, w) = (word(x, tap.x as usize)?, weights.get(tap.weight as usize..)?.first_chunk::<4>()?);
-                let term = |sum, x: i32, weight| add(sum, x - i32::from(input_zero), wide(weight));
-                sums = [
-                    term(sums[0], x[0], w[0]),
-                    term(sums[1], x[1], w[1]),
-                    term(sums[2], x[2], w[2]),
-                    term(sums[3], x[3], w[3]),
-                ];
+            let weights = run.weights.get(number * taps.group_len..)?;
+            let [mut a, mut b, mut c, mut d] = [group[0].bias, group[1].bias, group[2].bias, group[3].bias];
+            for tap in taps.list {
+                let (x, w) = (word(x, taps.distance(tap))?, weights.get(tap.weight as usize..)?.first_chunk::<4>()?);
+                let term = |sum, x: i32, weight| add(sum, x - i32::from(run.input_zero), wide(weight));
+                [a, b, c, d] = [term(a, x[0], w[0]), term(b, x[1], w[1]), term(c, x[2], w[2]), term(d, x[3], w[3])];
             }
-            Some(sums)
-        })
-    }
-
-    fn depthwise_3x3(run: &PixelRun<'_>, [down, across]: [usize; 2]) -> Option<()> {
-        for_each_group(run, |x, _, _, rest| {
-            let NineTaps { bias, pairs: [p0, p1, p2, p3], last: Quad(last) } = NineTaps::ref_from_bytes(rest).ok()?;
-            let mut sums = *bias;
-            macro_rules! tap {
-                ($line:literal, $column:literal, $($weight:expr),*) => {
-                    let (x, w) = (word(x, $line * down + $column * across)?, [$(i32::from($weight)),*]);
-                    sums = [add(sums[0], x[0], w[0]), add(sums[1], x[1], w[1]), add(sums[2], x[2], w[2]), add(sums[3], x[3], w[3])];
-                };
-                ($line:literal, $column:literal, $pairs:ident; $half:literal) => {
-                    tap!($line, $column, $pairs[0][$half], $pairs[1][$half], $pairs[2][$half], $pairs[3][$half]);
-                };
-            }
-            tap!(0, 0, p0; 0);
-            tap!(0, 1, p0; 1);
-            tap!(0, 2, p1; 0);
-            tap!(1, 0, p1; 1);
-            tap!(1, 1, p2; 0);
-            tap!(1, 2, p2; 1);
-            tap!(2, 0, p3; 0);
-            tap!(2, 1, p3; 1);
-            tap!(2, 2, last[0], last[2], last[1], last[3]);
-            Some(sums)
+            Some([a, b, c, d])
         })
     }
 
@@ -168,6 +148,32 @@ fn sum_group(VectorProduct { x, weights }: &VectorProduct<'_>, group: usize, sum
         [dot(a, x, wa), dot(b, x, wb), dot(c, x, wc), dot(d, x, wd)]
     });
     Some(())
+}
+
+fn depthwise_3x3(run: &PixelRun<'_>, [down, across]: [usize; 2]) -> Option<()> {
+    for_each_group(run, |x, _, _, rest| {
+        let NineTaps { bias, pairs: [p0, p1, p2, p3], last: Quad(last) } = NineTaps::ref_from_bytes(rest).ok()?;
+        let mut sums = *bias;
+        macro_rules! tap {
+                ($line:literal, $column:literal, $($weight:expr),*) => {
+                    let (x, w) = (word(x, $line * down + $column * across)?, [$(i32::from($weight)),*]);
+                    sums = [add(sums[0], x[0], w[0]), add(sums[1], x[1], w[1]), add(sums[2], x[2], w[2]), add(sums[3], x[3], w[3])];
+                };
+                ($line:literal, $column:literal, $pairs:ident; $half:literal) => {
+                    tap!($line, $column, $pairs[0][$half], $pairs[1][$half], $pairs[2][$half], $pairs[3][$half]);
+                };
+            }
+        tap!(0, 0, p0; 0);
+        tap!(0, 1, p0; 1);
+        tap!(0, 2, p1; 0);
+        tap!(1, 0, p1; 1);
+        tap!(1, 1, p2; 0);
+        tap!(1, 2, p2; 1);
+        tap!(2, 0, p3; 0);
+        tap!(2, 1, p3; 1);
+        tap!(2, 2, last[0], last[2], last[1], last[3]);
+        Some(sums)
+    })
 }
 
 /// Finishes and writes what `sum` gives for a group's inputs, its number, and the two parts of its record.

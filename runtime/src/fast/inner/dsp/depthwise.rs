@@ -2,18 +2,17 @@
 
 use core::arch::naked_asm;
 use core::cell::Cell;
-use core::mem::offset_of;
+use core::mem::{MaybeUninit, offset_of};
 
 use super::{reach, within};
-use crate::fast::inner::{Group, NineTaps, PixelRun, Tap, TapList};
+use crate::fast::inner::{Group, NineTaps, PixelRun, Tap, Taps, WIDE_RECORD};
 
 /// The pairs of taps in the general kernel's loop, which a group enters part of the way down.
 const UNROLLED: usize = 3;
 
-/// What both kernels need to walk over a run.
 #[repr(C)]
 struct Frame {
-    /// The pixel's first inputs.
+    /// The pixel's inputs.
     x: *const Cell<u8>,
     x_step: usize,
     pixels: usize,
@@ -25,30 +24,62 @@ struct Frame {
     /// The bytes from the end of one pixel's channels to the start of the next's.
     gap: usize,
     zero_point: i32,
+
+    // Only the general kernel reads these.
+    taps: *const Tap,
+    taps_end: *const Tap,
+    weights: *const u8,
+    group_len: usize,
+    record_len: usize,
+
+    /// Each kernel's own variables.
+    locals: MaybeUninit<[usize; 3]>,
 }
 
-impl Frame {
-    /// Checks a run of at least one channel, whose taps lie up to `last_tap` bytes after the first.
-    #[inline(always)]
-    fn new(run: &PixelRun<'_>, last_tap: u64, least_record_len: usize) -> Option<Self> {
-        let &PixelRun { x, x_step, pixels, channels, table, record_len, output, output_zero } = run;
-        let (groups, last_pixel) = (channels.div_ceil(4), pixels.checked_sub(1)?);
-        within(reach(channels, last_pixel, output.pitch), output.cells.len())?;
-        within(reach(4 * groups, last_pixel, x_step), x.len().checked_sub(last_tap.try_into().ok()?)?)?;
-        within(reach(least_record_len, groups.checked_sub(1)?, record_len), table.len())?;
-        Some(Self {
-            x: x.as_ptr(),
-            x_step,
-            pixels,
-            table: table.as_ptr(),
-            output: output.cells.as_ptr(),
-            last_output: output.cells.as_ptr().wrapping_add(channels).wrapping_sub(4),
-            pitch: output.pitch,
-            gap: output.pitch.wrapping_sub(channels),
-            zero_point: output_zero,
-        })
+#[inline(never)]
+pub(super) fn filter(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
+    let &PixelRun { x, x_step, pixels, channels, table, record_len, weights, output, input_zero, output_zero } = run;
+    let (groups, last_pixel, list) = (channels.div_ceil(4), pixels.checked_sub(1)?, taps.list);
+    if groups == 0 {
+        return Some(());
     }
+    within(reach(channels, last_pixel, output.pitch), output.cells.len())?;
+    within(reach(4 * groups, last_pixel, x_step), x.len().checked_sub(taps.reach().try_into().ok()?)?)?;
+    within(reach(0, groups, record_len), table.len()).filter(|()| record_len >= size_of::<Group>())?;
+    within(reach(0, groups, taps.group_len), weights.len())?;
+
+    let (kernel, start, a, b, c): (Kernel, _, _, _, _) = match (record_len, taps.three_by_three()) {
+        (WIDE_RECORD, Some([down, across])) => (nine_kernel, 0, down, across, 4usize.wrapping_sub(2 * down)),
+        _ => {
+            let offsets = usize::from((-i16::from(input_zero)).cast_unsigned()) * 0x1_0001;
+            let first_pass = (list.len() / 2).checked_sub(1).map_or(0, |last| last % UNROLLED + 1);
+            (list_kernel, list.first().map_or(0, |tap| tap.x as usize), offsets, first_pass, list.len() % 2)
+        }
+    };
+    let frame = Frame {
+        x: x.as_ptr().wrapping_sub(start),
+        x_step,
+        pixels,
+        table: table.as_ptr(),
+        output: output.cells.as_ptr(),
+        last_output: output.cells.as_ptr().wrapping_add(channels).wrapping_sub(4),
+        pitch: output.pitch,
+        gap: output.pitch.wrapping_sub(channels),
+        zero_point: output_zero,
+        taps: list.as_ptr(),
+        taps_end: list.as_ptr_range().end,
+        weights: weights.as_ptr(),
+        group_len: taps.group_len,
+        record_len,
+        locals: MaybeUninit::uninit(),
+    };
+    // SAFETY: there is a pixel and a group. The outputs, the records, the weights, and the inputs as far as the
+    // furthest tap's word were checked above.
+    unsafe { kernel(frame.x, a, b, c, frame) };
+    Some(())
 }
+
+type Kernel = unsafe extern "aapcs" fn(*const Cell<u8>, usize, usize, usize, Frame);
 
 /// Requantises r4-r7 by the record at r1, as `Scale::apply` does, and stores them. It moves r1 on by `$record_len`,
 /// and goes back to label 3 for the next group or to label 2 for the next pixel, or returns.
@@ -152,36 +183,10 @@ macro_rules! kernel {
     };
 }
 
-#[repr(C)]
-struct NineFrame {
-    run: Frame,
-    down: usize,
-    /// From the last line of one group's taps to the first line of the next's.
-    back: usize,
-}
-
-const WIDE_RECORD: usize = size_of::<Group>() + size_of::<NineTaps>();
-
-#[inline(always)]
-pub(super) fn three_by_three(run: &PixelRun<'_>, [down, across]: [usize; 2]) -> Option<()> {
-    let frame =
-        Frame::new(run, 2 * (down as u64 + across as u64), WIDE_RECORD).filter(|_| run.record_len == WIDE_RECORD)?;
-    let (x, table) = (frame.x, frame.table);
-    // SAFETY: `Frame::new` checked the outputs, the records, and the inputs as far as the ninth tap.
-    unsafe { nine_kernel(x, table, across, 0, NineFrame { run: frame, down, back: 4usize.wrapping_sub(2 * down) }) };
-    Some(())
-}
-
 /// r0 the inputs; r1 the record; r4-r7 the sums; r10 the bytes between taps; r2, r3 two taps' inputs, and r8, r9, r11,
-/// r12 each channel's weights for them.
+/// r12 each channel's weights for them. `back` leads from one group's last line of taps to the next's first.
 #[unsafe(naked)]
-unsafe extern "aapcs" fn nine_kernel(
-    x: *const Cell<u8>,
-    table: *const u8,
-    across: usize,
-    unused: usize,
-    frame: NineFrame,
-) {
+unsafe extern "aapcs" fn nine_kernel(x: *const Cell<u8>, down: usize, across: usize, back: usize, frame: Frame) {
     kernel!(
         "
         .macro cbm_weights pair
@@ -204,6 +209,9 @@ unsafe extern "aapcs" fn nine_kernel(
         .endm
 
         mov r10, r2
+        str r1, [sp, #{down}]
+        str r3, [sp, #{back}]
+        ldr r1, [sp, #{table}]
     2:
     3:
         ldr r4, [r1, #{bias}]
@@ -253,66 +261,16 @@ unsafe extern "aapcs" fn nine_kernel(
         bias = const size_of::<Group>() + offset_of!(NineTaps, bias),
         pairs = const size_of::<Group>() + offset_of!(NineTaps, pairs),
         last = const size_of::<Group>() + offset_of!(NineTaps, last),
-        down = const frame!(NineFrame.down),
-        back = const frame!(NineFrame.back),
+        down = const frame!(Frame.locals),
+        back = const frame!(Frame.locals) + 4,
     )
 }
 
-#[repr(C)]
-struct ListFrame {
-    run: Frame,
-    taps: *const Tap,
-    taps_end: *const Tap,
-    weights: *const u8,
-    group_len: usize,
-    record_len: usize,
-    record: *const u8,
-    /// Where a group starts, and where the loop is entered. They differ if there is an odd tap.
-    start: usize,
-    entry: usize,
-}
-
-#[inline(always)]
-pub(super) fn listed(
-    run: &PixelRun<'_>,
-    taps: &TapList<'_>,
-    weights: &[u8],
-    group_len: usize,
-    input_zero: i8,
-) -> Option<()> {
-    let Some(last_group) = run.channels.div_ceil(4).checked_sub(1) else { return Some(()) };
-    let taps = taps.as_slice();
-    let last = taps.last().copied().unwrap_or(Tap { x: 0, weight: 0 });
-    within(reach(last.weight as usize, last_group, group_len), weights.len().checked_sub(4)?)?;
-    let frame = ListFrame {
-        run: Frame::new(run, last.x.into(), size_of::<Group>())?,
-        taps: taps.as_ptr(),
-        taps_end: taps.as_ptr_range().end,
-        weights: weights.as_ptr(),
-        group_len,
-        record_len: run.record_len,
-        record: run.table.as_ptr(),
-        start: 0,
-        entry: 0,
-    };
-    let first_pass = (taps.len() / 2).checked_sub(1).map_or(0, |last| last % UNROLLED + 1);
-    let offsets = (u32::from((-i16::from(input_zero)).cast_unsigned())) * 0x1_0001;
-    // SAFETY: `Frame::new` checked the outputs, the records, and the inputs as far as the last tap, which is the
-    // furthest. The last group's weights for that tap were checked above.
-    unsafe { list_kernel(frame.run.x, offsets, first_pass, taps.len() % 2, frame) };
-    Some(())
-}
-
 /// r0 the inputs; r1 the list, or between groups the record; r4-r7 the sums; r10 the weights; r11 the negated zero
-/// point in both halves; r2, r3 and r8, r9 the inputs and the weights of two taps.
+/// point in both halves; r2, r3 and r8, r9 the inputs and the weights of two taps. A group goes to `start`, which for an odd
+/// number of taps does one, and from there to `entry` in the loop.
 #[unsafe(naked)]
-unsafe extern "aapcs" fn list_kernel(
-    x: *const Cell<u8>,
-    offsets: u32,
-    first_pass: usize,
-    odd: usize,
-    frame: ListFrame,
-) {
+unsafe extern "aapcs" fn list_kernel(x: *const Cell<u8>, offsets: usize, first_pass: usize, odd: usize, frame: Frame) {
     kernel!(
         "
         .macro cbm_tap x, weights
@@ -390,13 +348,13 @@ unsafe extern "aapcs" fn list_kernel(
         ",
         finish_group!("ldr r3, [sp, #{record_len}]", "r3");
         unrolled = const UNROLLED,
-        taps = const frame!(ListFrame.taps),
-        taps_end = const frame!(ListFrame.taps_end),
-        weights = const frame!(ListFrame.weights),
-        group_len = const frame!(ListFrame.group_len),
-        record_len = const frame!(ListFrame.record_len),
-        record = const frame!(ListFrame.record),
-        start = const frame!(ListFrame.start),
-        entry = const frame!(ListFrame.entry),
+        taps = const frame!(Frame.taps),
+        taps_end = const frame!(Frame.taps_end),
+        weights = const frame!(Frame.weights),
+        group_len = const frame!(Frame.group_len),
+        record_len = const frame!(Frame.record_len),
+        record = const frame!(Frame.locals),
+        start = const frame!(Frame.locals) + 4,
+        entry = const frame!(Frame.locals) + 8,
     )
 }

@@ -29,7 +29,7 @@ mod widen;
 
 use core::arch::asm;
 
-use super::{Inner, PixelRun, Quad, Step, TapList, TileProduct, VectorProduct, Widening};
+use super::{Inner, PixelRun, Quad, Step, Taps, TileProduct, VectorProduct, Widening};
 use crate::fast::memory::Cells;
 use crate::fast::scale::Scale;
 
@@ -38,32 +38,20 @@ pub(crate) struct Dsp;
 impl Inner for Dsp {
     #[inline(always)]
     fn widen(widening: &Widening<'_>, tile: &mut [Step]) -> Option<()> {
-        widen::widen(widening, tile)
+        widen::check(widening, tile)?;
+        // SAFETY: that passed, so there is a first tile.
+        unsafe { widen::run(widening, 0, tile) };
+        Some(())
     }
 
     #[inline(always)]
-    fn multiply_tile(product: &TileProduct<'_>) -> Option<()> {
-        tile::multiply(product)
+    fn multiply_tiles(product: &TileProduct<'_>, tile: &mut [Step], widening: Option<&Widening<'_>>) -> Option<()> {
+        tile::multiply(product, tile, widening)
     }
 
     #[inline(always)]
-    fn multiply_step([mut a, mut b]: [i32; 2], weights: [u8; 4], x: [i16; 2]) -> [i32; 2] {
-        // SAFETY: it only computes in registers.
-        unsafe {
-            asm!(
-                "sxtb16 {first}, {weights}",
-                "sxtb16 {weights}, {weights}, ror #8",
-                "smlad {a}, {x}, {first}, {a}",
-                "smlad {b}, {x}, {weights}, {b}",
-                a = inout(reg) a,
-                b = inout(reg) b,
-                x = in(reg) { let x: u32 = zerocopy::transmute!(x); x },
-                weights = inout(reg) u32::from_le_bytes(weights) => _,
-                first = out(reg) _,
-                options(pure, nomem, nostack),
-            );
-        }
-        [a, b]
+    fn multiply_lane(sums: [i32; 2], weights: &[u8], tile: &[Step], lane: usize) -> Option<[i32; 2]> {
+        tile::multiply_lane(sums, weights, tile, lane)
     }
 
     #[inline(always)]
@@ -99,19 +87,8 @@ impl Inner for Dsp {
     }
 
     #[inline(always)]
-    fn depthwise(
-        run: &PixelRun<'_>,
-        taps: &TapList<'_>,
-        weights: &[u8],
-        group_len: usize,
-        input_zero: i8,
-    ) -> Option<()> {
-        depthwise::listed(run, taps, weights, group_len, input_zero)
-    }
-
-    #[inline(always)]
-    fn depthwise_3x3(run: &PixelRun<'_>, steps: [usize; 2]) -> Option<()> {
-        depthwise::three_by_three(run, steps)
+    fn depthwise(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
+        depthwise::filter(run, taps)
     }
 
     #[inline(always)]

@@ -1,10 +1,11 @@
 //! Four pixels by two channels: 17 cycles for each 16 multiply-accumulates.
 
-use core::arch::naked_asm;
+use core::arch::{asm, naked_asm};
 use core::cell::Cell;
+use core::mem::MaybeUninit;
 
-use super::{reach, within};
-use crate::fast::inner::{LANES, Step, TileProduct};
+use super::{reach, widen, within};
+use crate::fast::inner::{LANES, Step, TileProduct, Widening};
 use crate::fast::scale::Channel;
 
 /// The steps in the loop. A pair of channels enters it part of the way down, so that any number of steps ends with it.
@@ -22,33 +23,102 @@ struct Frame {
     pitch: usize,
     zero_point: i32,
     /// Where to go after the first step, and where the loop is entered. They differ at an odd depth.
-    after_first: usize,
-    entry: usize,
+    after_first: MaybeUninit<usize>,
+    entry: MaybeUninit<usize>,
+}
+
+#[inline(never)]
+pub(super) fn multiply(product: &TileProduct<'_>, tile: &mut [Step], widening: Option<&Widening<'_>>) -> Option<()> {
+    let &TileProduct { depth, weights, table, channels, output, zero_point } = product;
+    let tile = tile.get_mut(..depth.div_ceil(2)).filter(|_| depth >= 2 && channels > 0)?;
+    let tiles = widening.map_or(Some(1), |widening| widen::check(widening, tile).map(|()| widening.tiles))?;
+    let pairs = channels.div_ceil(2);
+    let table = table.get(..pairs)?.as_ptr().cast::<Channel>();
+    within(reach(0, 2 * pairs, depth), weights.len())?;
+    within(reach(channels, tiles.checked_mul(LANES)? - 1, output.pitch), output.cells.len())?;
+    let first_pass = if tile.len() == 1 { 0 } else { (tile.len() - 2) % UNROLLED + 1 };
+
+    for number in 0..tiles {
+        if let Some(widening) = widening {
+            // SAFETY: it was checked above, and has this many tiles.
+            unsafe { widen::run(widening, number, tile) };
+            Step::align_odd_depth(tile, depth);
+        }
+        let frame = Frame {
+            tile: tile.as_ptr(),
+            tile_end: tile.as_ptr_range().end.cast::<u8>().wrapping_sub(size_of::<Step>() / 2),
+            table,
+            table_end: table.wrapping_add(channels),
+            output: output.cells.as_ptr().wrapping_add(number * LANES * output.pitch),
+            pitch: output.pitch,
+            zero_point,
+            after_first: MaybeUninit::uninit(),
+            entry: MaybeUninit::uninit(),
+        };
+        // SAFETY: each pair reads the whole tile, two entries of the table and `2 * depth` weights, which are at least
+        // a word. Each channel writes a cell of four rows. All these were checked above.
+        unsafe { kernel(weights.as_ptr(), table, first_pass, depth % 2, frame) };
+    }
+    Some(())
 }
 
 #[inline(always)]
-pub(super) fn multiply(product: &TileProduct<'_>) -> Option<()> {
-    let &TileProduct { tile, depth, weights, table, channels, output, zero_point } = product;
-    let (pairs, tile) = (channels.div_ceil(2), tile.get(..depth.div_ceil(2)).filter(|_| depth >= 2 && channels > 0)?);
-    let table = table.get(..pairs)?.as_ptr().cast::<Channel>();
-    within(reach(0, 2 * pairs, depth), weights.len())?;
-    within(reach(channels, LANES - 1, output.pitch), output.cells.len())?;
-    let frame = Frame {
-        tile: tile.as_ptr(),
-        tile_end: tile.as_ptr_range().end.cast::<u8>().wrapping_sub(size_of::<Step>() / 2),
-        table,
-        table_end: table.wrapping_add(channels),
-        output: output.cells.as_ptr(),
-        pitch: output.pitch,
-        zero_point,
-        after_first: 0,
-        entry: 0,
-    };
-    let first_pass = if tile.len() == 1 { 0 } else { (tile.len() - 2) % UNROLLED + 1 };
-    // SAFETY: each pair reads the whole tile, two entries of the table and `2 * depth` weights, which are at least a
-    // word. Each channel writes a cell of four rows. All these were checked above.
-    unsafe { kernel(weights.as_ptr(), table, first_pass, depth % 2, frame) };
-    Some(())
+pub(super) fn multiply_lane([mut a, mut b]: [i32; 2], weights: &[u8], tile: &[Step], lane: usize) -> Option<[i32; 2]> {
+    let (first, steps) = tile.split_first()?;
+    // At an odd depth the first step holds one input, and so uses only half of its word.
+    let (first_word, words) = (weights.first_chunk()?, weights.get(weights.len().checked_sub(4 * steps.len())?..)?);
+    // SAFETY: it reads a word of `words` and the lane's word of `steps` for each step, and writes no memory.
+    unsafe {
+        asm!(
+            "
+            .macro cbm_step x, weights
+                sxtb16 {t}, \\weights
+                sxtb16 \\weights, \\weights, ror #8
+                smlad {a}, \\x, {t}, {a}
+                smlad {b}, \\x, \\weights, {b}
+            .endm
+            .macro cbm_steps
+                ldr {x1}, [{steps}, #16]
+                ldr {x0}, [{steps}], #32
+                ldr {w0}, [{words}], #4
+                ldr {w1}, [{words}], #4
+                cbm_step {x0}, {w0}
+                cbm_step {x1}, {w1}
+            .endm
+                cbm_step {x0}, {w0}
+                lsrs {left}, #1
+                bcc 2f
+                ldr {x0}, [{steps}], #16
+                ldr {w0}, [{words}], #4
+                cbm_step {x0}, {w0}
+            2:  // Now pairs of steps are left. An odd number of those enters the loop halfway.
+                lsrs {left}, #1
+                bcs 4f
+                b 5f
+            3:
+                cbm_steps
+            4:
+                cbm_steps
+            5:
+                subs {left}, #1
+                bhs 3b
+            .purgem cbm_steps
+            .purgem cbm_step
+            ",
+            a = inout(reg) a,
+            b = inout(reg) b,
+            left = inout(reg) steps.len() => _,
+            steps = inout(reg) steps.as_ptr().cast::<u32>().wrapping_add(lane) => _,
+            words = inout(reg) words.as_ptr() => _,
+            x0 = inout(reg) u32::from_le_bytes(zerocopy::transmute!(*first.0.get(lane)?)) => _,
+            w0 = inout(reg) u32::from_le_bytes(*first_word) => _,
+            x1 = out(reg) _,
+            w1 = out(reg) _,
+            t = out(reg) _,
+            options(pure, readonly, nostack),
+        );
+    }
+    Some([a, b])
 }
 
 /// r0 the weights; r1 the tile, or between pairs the table; r2, r3 two lanes of a step; r12, lr each channel's two

@@ -15,20 +15,27 @@ struct Frame {
     skip: usize,
 }
 
+/// Checks that there is a tile and a run, that each lane's last run ends within `x`, and that the slots exist.
+#[inline(never)]
+pub(super) fn check(widening: &Widening<'_>, tile: &[Step]) -> Option<()> {
+    let &Widening { x, origins: [a, b, c, d], len, runs, run_step, slot, tiles, tile_step } = widening;
+    let last_origin = usize::try_from(reach(a.max(b).max(c).max(d), tiles.checked_sub(1)?, tile_step)).ok()?;
+    within(reach(len, runs.checked_sub(1)?, run_step), x.len().checked_sub(last_origin)?)?;
+    within(reach(slot, runs, len), 2 * tile.len())
+}
+
+/// Widens tile `number`.
+///
+/// # Safety
+///
+/// [`check`] must have passed, and `number` must be below `widening.tiles`.
 #[inline(always)]
-pub(super) fn widen(
-    &Widening { x, origins, len, runs, run_step, slot }: &Widening<'_>,
-    tile: &mut [Step],
-) -> Option<()> {
-    let [a, b, c, d] = origins;
-    let room = x.len().checked_sub(a.max(b).max(c).max(d))?;
-    within(reach(len, runs.checked_sub(1)?, run_step), room)?;
-    within(reach(slot, runs, len), 2 * tile.len())?;
+pub(super) unsafe fn run(widening: &Widening<'_>, number: usize, tile: &mut [Step]) {
+    let &Widening { x, origins: [a, b, c, d], len, runs, run_step, slot, tile_step, .. } = widening;
     let slot = tile.as_mut_ptr().wrapping_add(slot / 2).cast::<u8>().wrapping_add(slot % 2 * 2);
-    let lane = |origin| x.as_ptr().wrapping_add(origin);
-    // SAFETY: there is at least one run, each lane's last run ends within `x`, and the last slot lies within `tile`.
+    let lane = |origin| x.as_ptr().wrapping_add(number * tile_step).wrapping_add(origin);
+    // SAFETY: it touches only what `check` has checked.
     unsafe { kernel(lane(a), lane(b), lane(c), lane(d), Frame { slot, len, runs, skip: run_step.wrapping_sub(len) }) };
-    Some(())
 }
 
 type Lane = *const Cell<u8>;

@@ -1,0 +1,89 @@
+//! Lists of the taps of a depthwise filter that lie on the image.
+
+use core::ops::Range;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// The offsets of one tap's inputs, which may wrap, and of its weights.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(in crate::fast) struct Tap {
+    pub(super) x: u32,
+    pub(in crate::fast) weight: u32,
+}
+
+/// Some lines of a filter, column by column, so that any range of columns is a slice.
+pub(in crate::fast) struct TapList<'a> {
+    /// As long as the whole filter.
+    room: &'a mut [Tap],
+    width: usize,
+    /// The bytes between the inputs of two taps, down and across.
+    steps: [usize; 2],
+    lines: Range<usize>,
+}
+
+/// A rectangle of taps. Only [`TapList::columns`] makes one, so the inner loops can trust its fields.
+pub(in crate::fast) struct Taps<'a> {
+    pub(in crate::fast) list: &'a [Tap],
+    /// The bytes of a group's weights. Each tap's word lies within them.
+    pub(in crate::fast) group_len: usize,
+    counts: [usize; 2],
+    steps: [usize; 2],
+}
+
+impl<'a> TapList<'a> {
+    pub(in crate::fast) fn new(room: &'a mut [Tap], width: usize, steps: [usize; 2]) -> Self {
+        Self { room, width, steps, lines: 0..0 }
+    }
+
+    #[inline(always)]
+    pub(in crate::fast) fn set_lines(&mut self, lines: Range<usize>) -> Option<()> {
+        if lines == self.lines {
+            return Some(());
+        }
+        self.lines = 0..0;
+        let mut slots = self.room.get_mut(..lines.end.checked_mul(self.width)?)?.iter_mut();
+        for column in 0..self.width {
+            let mut x = column.wrapping_mul(self.steps[1]);
+            for line in lines.clone() {
+                *slots.next()? = Tap { x: x as u32, weight: 4 * (line * self.width + column) as u32 };
+                x = x.wrapping_add(self.steps[0]);
+            }
+        }
+        self.lines = lines;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(in crate::fast) fn columns(&self, columns: Range<usize>) -> Option<Taps<'_>> {
+        let height = self.lines.len();
+        let list = self.room.get(columns.start.min(self.width) * height..columns.end.min(self.width) * height)?;
+        Some(Taps { list, group_len: 4 * self.room.len(), counts: [height, columns.len()], steps: self.steps })
+    }
+}
+
+impl Taps<'_> {
+    /// The bytes from the first tap's inputs to this one's.
+    #[inline(always)]
+    pub(in crate::fast) fn distance(&self, tap: &Tap) -> usize {
+        self.list.first().map_or(0, |first| tap.x.wrapping_sub(first.x) as usize)
+    }
+
+    /// The furthest distance, with no wrapping.
+    #[cfg(dsp)]
+    #[inline(always)]
+    pub(super) fn reach(&self) -> u64 {
+        let along = |count: usize, step: usize| (count - 1) as u64 * step as u64;
+        if self.list.is_empty() {
+            0
+        } else {
+            along(self.counts[0], self.steps[0]) + along(self.counts[1], self.steps[1])
+        }
+    }
+
+    /// The steps down and across, if these are three taps by three.
+    #[inline(always)]
+    pub(super) fn three_by_three(&self) -> Option<[usize; 2]> {
+        matches!(self.counts, [3, 3]).then_some(self.steps)
+    }
+}
