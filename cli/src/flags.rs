@@ -58,7 +58,7 @@ impl ImageFlags {
     }
 }
 
-fn code<T>(known: &'static [T], name: fn(T) -> Option<&'static str>) -> impl TypedValueParser<Value = T>
+pub(crate) fn code<T>(known: &'static [T], name: fn(T) -> Option<&'static str>) -> impl TypedValueParser<Value = T>
 where
     T: Copy + Send + Sync + 'static,
 {

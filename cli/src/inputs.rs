@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use cbm_convert::{ImageOptions, Sample};
+use cbm_convert::{ImageOptions, Progress, Sample, Samples};
 use cbm_runtime::Session;
 use cbm_runtime::reader::Graph;
 
@@ -29,6 +29,11 @@ impl InputFlags {
             bail!("the image flags do not apply to .npy files; leave them out, and preprocess the array in NumPy");
         }
         Ok(samples)
+    }
+
+    /// The files as many samples each.
+    pub(crate) fn stacks(&self, graph: Graph<'_>, progress: &Progress) -> Result<Samples> {
+        Ok(Samples::for_graph(&self.input, graph, &self.image.options()?, progress)?)
     }
 
     /// Sets every input. Where the flags and the graph say nothing of an image, `twin`'s contract is used.

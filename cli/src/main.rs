@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod boxes;
+mod accuracy;
 mod commands;
 mod draw;
 mod embed;
@@ -12,6 +13,8 @@ mod flags;
 mod inputs;
 mod inspect;
 mod keys;
+mod progress;
+mod quantize;
 mod rewrite;
 mod statistics;
 mod terminal;

@@ -60,6 +60,6 @@ impl Archive {
     }
 }
 
-fn damaged(cause: impl Display) -> Error {
+pub(crate) fn damaged(cause: impl Display) -> Error {
     Error::Invalid(format!("the zip archive is damaged or cut short ({cause}); download or save it again"))
 }

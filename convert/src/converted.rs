@@ -9,7 +9,7 @@ use cbm_writer::{AlignedBytes, save_with};
 use crate::annotate::Hints;
 use crate::network::{self, Format};
 use crate::source::{Source, refuse_folder};
-use crate::{Error, Options, Weights, files};
+use crate::{Error, Options, Report, Weights, files};
 
 /// A converted model.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub enum Converted {
         file: AlignedBytes,
         /// What was assumed or left out, for the user to see.
         notes: Vec<String>,
+        /// What quantising cost, if it was asked for.
+        report: Option<Box<Report>>,
     },
     /// Tensors alone. They are streamed when saved, so they may be larger than memory.
     Weights(Weights),
@@ -50,6 +52,7 @@ fn convert_from(path: Option<&Path>, file: Bytes, options: &Options) -> Result<C
     let graph_options = [
         ("--input-shape", !options.input_shapes.is_empty()),
         ("--io", options.int8_edges),
+        ("--quantize", options.quantize.is_some()),
         ("--labels", options.labels.is_some()),
         ("the image flags", !options.image.is_empty()),
     ];
@@ -63,10 +66,13 @@ fn convert_from(path: Option<&Path>, file: Bytes, options: &Options) -> Result<C
 }
 
 fn convert_network(format: Format, path: Option<&Path>, file: Bytes, options: &Options) -> Result<Converted, Error> {
-    let network = network::import(format, file.clone(), path, options)?;
+    let mut network = network::import(format, file.clone(), path, options)?;
     let mut hints = Hints::read(format, &file, network.source_metadata());
+    let (image, mut notes) = (|input| hints.image(&options.image, input), Vec::new());
+    let quantize = |choices| network.quantize(options, choices, image, &mut notes).map(Box::new);
+    let report = options.quantize.as_ref().map(quantize).transpose()?;
     let file = network.build(options, |builder, inputs, outputs| hints.annotate(options, builder, inputs, outputs))?;
-    Ok(Converted::Network { file, notes: hints.notes })
+    Ok(Converted::Network { file, notes: [hints.notes, notes].concat(), report })
 }
 
 impl Converted {

@@ -30,6 +30,7 @@ mod pack;
 #[cfg(feature = "images")]
 mod picture;
 mod preprocess;
+mod samples;
 mod source;
 mod target;
 mod weights;
@@ -38,10 +39,12 @@ pub use annotate::Labels;
 pub use array::Array;
 pub use converted::{Converted, convert, convert_bytes};
 pub use error::{Error, Refusal};
+pub use network::quantize::{FloatNode, Footprint, LayerError, Method, OutputError, Precision, QuantizeOptions, Report};
 pub use options::{InputShape, Limits, Options};
 #[cfg(feature = "images")]
 pub use picture::{Picture, Sample};
 pub use preprocess::{ImageOptions, Preprocessing};
+pub use samples::{Accuracy, Progress, Samples};
 pub use source::download_mishap;
 pub use target::{Chip, Family, Target};
 pub use weights::{Export, ExportFormat, Weights};

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{ImageOptions, Labels, Target};
+use crate::{ImageOptions, Labels, QuantizeOptions, Target};
 
 /// How to convert. The default keeps the source's inputs and outputs, and runs anywhere.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Options {
     pub int8_edges: bool,
     /// The most bytes that the arena may take.
     pub ram: Option<u64>,
+    /// Quantises a float model.
+    pub quantize: Option<QuantizeOptions>,
     /// Class names, in place of any that the source has.
     pub labels: Option<Labels>,
     /// How an image becomes an input. What is left out is taken from the source's metadata.

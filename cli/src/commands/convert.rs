@@ -10,6 +10,8 @@ use cbm_runtime::Model;
 use crate::files::check_output;
 use crate::flags::{ImageFlags, byte_count};
 use crate::inspect::edge_rows;
+use crate::progress::with_bar;
+use crate::quantize::{self, QuantizeFlags};
 use crate::terminal::{Safe, Stdout, count, grouped, note, row, size};
 
 #[derive(clap::Args)]
@@ -34,6 +36,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     #[command(flatten)]
+    quantize: QuantizeFlags,
+    #[command(flatten)]
     image: ImageFlags,
 }
 
@@ -42,7 +46,7 @@ pub(crate) fn target_help(purpose: &str) -> String {
 }
 
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
-    check_output(&args.output, [&args.source].into_iter().chain(&args.labels))?;
+    check_output(&args.output, [&args.source].into_iter().chain(&args.labels).chain(&args.quantize.calibrate))?;
     let options = Options {
         target: args.target,
         input_shapes: args.input_shape,
@@ -52,7 +56,9 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         image: args.image.options()?,
         ..Options::default()
     };
-    let converted = cbm_convert::convert(&args.source, &options)?;
+    let converted = with_bar(|progress| {
+        cbm_convert::convert(&args.source, &Options { quantize: args.quantize.options(progress), ..options })
+    })?;
     let file_bytes = converted.save(&args.output)?;
 
     let mut rows = Vec::new();
@@ -65,7 +71,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
             ]);
             rows.push(row!["file", size(file_bytes)]);
         }
-        Converted::Network { file, notes } => {
+        Converted::Network { file, notes, .. } => {
             notes.iter().for_each(note);
             let (model, chip) = (Model::open(file)?, args.target.chip);
             for graph in model.graphs() {
@@ -79,7 +85,11 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         }
     }
     writeln!(out, "Wrote {}", Safe(args.output.display()))?;
-    Ok(out.table("<<", rows)?)
+    out.table("<<", rows)?;
+    if let Converted::Network { file, report: Some(report), .. } = &converted {
+        quantize::show(out, report, &Model::open(file)?)?;
+    }
+    Ok(())
 }
 
 fn share(bytes: u64, budget: Option<u64>) -> String {

@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// A folder for output0.npy, output1.npy and so on; it is created if need be
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
+    /// Print the accuracy, given each sample's true class. Each --input is then a stack or a folder of samples
+    #[arg(long, alias = "labels", value_name = "CLASSES.npy", conflicts_with = "output_dir")]
+    classes: Option<PathBuf>,
     /// How many of the highest scores to show
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
@@ -38,6 +41,9 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     let graph = file.graph(&model, args.inputs.graph.as_deref())?;
     let mut arena = file.arena(graph)?;
     let mut session = file.session(graph, &mut arena)?;
+    if let Some(classes) = &args.classes {
+        return crate::accuracy::show(out, &mut session, &args.inputs, classes);
+    }
     let samples = args.inputs.read()?;
     args.inputs.set(&samples, &mut session, None)?;
     let mut boxes = args.boxes.prepare(&args.file, graph, &args.inputs, &samples)?;

@@ -11,6 +11,7 @@ mod images;
 mod inspect;
 mod models;
 mod pack;
+mod quantize;
 mod run;
 mod sandbox;
 mod signing;

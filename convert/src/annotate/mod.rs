@@ -56,6 +56,11 @@ impl Hints {
         self.set_labels(options.labels.as_ref(), builder, outputs)
     }
 
+    /// What the flags and the source together say of an image input.
+    pub(crate) fn image(&self, flags: &ImageOptions, input: usize) -> ImageOptions {
+        flags.clone().or(self.images.get(&input).cloned().unwrap_or_default())
+    }
+
     fn add_image(&mut self, input: usize, image: ImageOptions) {
         let known = self.images.entry(input).or_default();
         *known = known.clone().or(image);
@@ -71,7 +76,7 @@ impl Hints {
         let (mut contracts, mut first_error) = (0, None);
         for (index, &input) in inputs.iter().enumerate() {
             let ty = builder.type_of(input)?;
-            let image = flags.clone().or(self.images.remove(&index).unwrap_or_default());
+            let image = self.image(flags, index);
             if flags.is_empty() && !image.has_values() {
                 continue;
             }

@@ -11,6 +11,7 @@ mod names;
 mod onnx;
 mod passes;
 mod quant;
+pub(crate) mod quantize;
 #[cfg(test)]
 mod random_cnn;
 mod self_test;
@@ -55,7 +56,8 @@ pub(crate) fn import(format: Format, source: Bytes, path: Option<&Path>, options
         Format::Tflite => tflite::import(&source, graph, options)?,
     };
     require!(!imported.graph.outputs.is_empty(), "the model has no outputs; export it again");
-    if options.int8_edges {
+    // A model that is yet to be quantised gets its edges then.
+    if options.int8_edges && options.quantize.is_none() {
         imported.graph = passes::edges::make_int8(&imported.graph)?;
     }
     imported.graph = passes::run(imported.graph)?;

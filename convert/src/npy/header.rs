@@ -37,7 +37,7 @@ pub(super) fn type_code(element: ElementType) -> Option<&'static str> {
 pub(crate) struct Headers(HashMap<Vec<u8>, Header>);
 
 impl Headers {
-    pub(super) fn of(&mut self, file: &[u8]) -> Result<Header, Error> {
+    pub(crate) fn of(&mut self, file: &[u8]) -> Result<Header, Error> {
         let bytes = &file[..checked_len(file)?];
         if !self.0.contains_key(bytes) {
             self.0.insert(bytes.into(), Header::parse(bytes)?);
@@ -56,6 +56,9 @@ pub(crate) struct Header {
 }
 
 impl Header {
+    /// The most bytes that a header takes.
+    pub(crate) const MAX_LEN: u64 = 12 + MAX_TEXT_BYTES as u64;
+
     fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let header = NpyHeader::from_reader(bytes).map_err(|_| damaged())?;
         let DType::Plain(dtype) = header.dtype() else { return Err(not_numbers("records")) };

@@ -10,8 +10,7 @@ use cbm_runtime::format::op::Op;
 use cbm_runtime::format::{ElementType, Shape, TensorType};
 use npyz::{DType, WriteOptions, WriterBuilder};
 
-use self::header::Header;
-pub(crate) use self::header::{Headers, MAGIC};
+pub(crate) use self::header::{Header, Headers, MAGIC};
 use crate::{Array, Error};
 
 /// Reads the file as a graph input of type `ty`, by the rules of [`Array::fit`].

@@ -1,0 +1,64 @@
+//! Each method, on a model with the fault that it is for.
+
+use super::onnx::{Noise, Onnx, even};
+use super::{INT8, error_of};
+use crate::sandbox::Sandbox;
+
+/// The models take this many rows at once, so that one run tests many inputs.
+const ROWS: u64 = 64;
+
+/// `shape` turns noise into one row of 32 inputs. Gives the error without the method over that with it.
+fn gain_of(method: &str, command: &str, sandbox: &Sandbox, shape: impl Fn(&[f32]) -> Vec<f32>) -> f64 {
+    for (name, seed, rows) in [("samples.npy", 2, 32 * ROWS as u32), ("test.npy", 3, ROWS as u32)] {
+        let values: Vec<f32> = Noise(seed).take(rows as usize * 32).chunks(32).flat_map(&shape).collect();
+        sandbox.write_array(name, [rows, 32], &values);
+    }
+    let [with, without] = [command.into(), format!("{command} --without {method}")].map(|command| {
+        sandbox.ok(&command);
+        error_of(sandbox, 0..16 * ROWS as usize)
+    });
+    without / with
+}
+
+fn one_layer() -> Sandbox {
+    Onnx::new(&[("x", &[ROWS, 32])]).layer("y", "x", &[16, 32], even).in_sandbox("y")
+}
+
+#[test]
+fn equalization_saves_quiet_channels_that_the_next_layer_relies_on() {
+    let loudness = |channel: usize| if channel < 2 { 30.0 } else { 1.0 };
+    let sandbox = Onnx::new(&[("x", &[ROWS, 32])])
+        .layer("a", "x", &[32, 32], |output, _| loudness(output))
+        .node("b", "Relu", &["a"])
+        .layer("y", "b", &[16, 32], |_, input| 1.0 / loudness(input))
+        .in_sandbox("y");
+    let gain = gain_of("equalization", INT8, &sandbox, <[f32]>::to_vec);
+    assert!(gain > 1.5, "{gain}");
+}
+
+#[test]
+fn ranges_leave_out_what_the_activation_function_flattens() {
+    let sandbox = Onnx::new(&[("x", &[ROWS, 32])])
+        .layer("a", "x", &[32, 32], even)
+        .constant("offsets", &[32], &[&[-80.0][..], &[0.0; 31]].concat())
+        .node("b", "Add", &["a", "offsets"])
+        .node("c", "HardSwish", &["b"])
+        .layer("y", "c", &[16, 32], even)
+        .in_sandbox("y");
+    let gain = gain_of("ranges", INT8, &sandbox, <[f32]>::to_vec);
+    assert!(gain > 3.0, "{gain}");
+}
+
+#[test]
+fn compensation_cancels_the_errors_of_weights_whose_inputs_are_alike() {
+    let alike = |noise: &[f32]| (0..32).map(|index| noise[index % 4] + 0.1 * noise[index]).collect();
+    let gain = gain_of("compensation", &INT8.replace("int8", "int4"), &one_layer(), alike);
+    assert!(gain > 2.0, "{gain}");
+}
+
+#[test]
+fn bias_correction_cancels_the_error_that_the_mean_input_gives() {
+    let offset = |noise: &[f32]| noise.iter().map(|value| value + 5.0).collect();
+    let gain = gain_of("bias-correction", &INT8.replace("int8", "int4"), &one_layer(), offset);
+    assert!(gain > 2.0, "{gain}");
+}
