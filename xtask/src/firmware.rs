@@ -17,6 +17,7 @@ const STACK_BYTES: u64 = 2048;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Program {
     Infer,
+    SelfTest,
     Trace,
 }
 
@@ -24,6 +25,7 @@ impl Program {
     fn name(self) -> &'static str {
         match self {
             Self::Infer => "infer",
+            Self::SelfTest => "self_test",
             Self::Trace => "trace",
         }
     }
@@ -142,7 +144,7 @@ fn write_if_changed(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// The bytes that a programmer would write to the chip.
-fn flash_bytes(image: &[u8]) -> Result<u64> {
+pub(crate) fn flash_bytes(image: &[u8]) -> Result<u64> {
     let elf = ElfFile32::<object::Endianness>::parse(image)?;
     let loaded = elf.elf_program_headers().iter().filter(|header| header.p_type(elf.endian()) == object::elf::PT_LOAD);
     Ok(loaded.map(|header| u64::from(header.p_filesz(elf.endian()))).sum())

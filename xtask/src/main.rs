@@ -1,6 +1,7 @@
 //! Developer commands. Run them with `cargo xtask`.
 
 mod board;
+mod c;
 mod ci;
 mod corpus;
 mod emulator;
@@ -31,6 +32,12 @@ enum Task {
     McuModels(mcu_test::Models),
     /// Measure cycles, arena, code, stack and load on an emulated Cortex-M4, beside TFLite Micro
     McuBench(mcu_bench::Arguments),
+    /// Build the C firmware example around a model, and run its self-test on an emulated STM32F405
+    CExample(c::example::Arguments),
+    /// Test the C library, its examples and its CMake targets, and updates on an emulated STM32F405
+    CTest,
+    /// Measure the flash, stack and modelled cycles of staging, signatures and updates, and C against Rust
+    CCosts(c::costs::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +47,9 @@ fn main() -> ExitCode {
         Task::McuTest(arguments) => mcu_test::cases(&arguments),
         Task::McuModels(arguments) => mcu_test::models(&arguments),
         Task::McuBench(arguments) => mcu_bench::run(&arguments),
+        Task::CExample(arguments) => c::example::run(&arguments),
+        Task::CTest => c::test::all(),
+        Task::CCosts(arguments) => c::costs::run(&arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,7 @@
+/* STM32F405 and STM32F407 */
+MEMORY
+{
+  FLASH (rx) : ORIGIN = 0x08000000, LENGTH = 1M
+  RAM (rw)   : ORIGIN = 0x20000000, LENGTH = 128K
+}
+INCLUDE sections.ld
