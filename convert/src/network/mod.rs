@@ -14,6 +14,7 @@ mod quant;
 pub(crate) mod quantize;
 #[cfg(test)]
 mod random_cnn;
+mod remedies;
 mod self_test;
 #[cfg(test)]
 mod tests;

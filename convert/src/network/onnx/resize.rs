@@ -1,5 +1,7 @@
 //! ONNX's `Resize` and `Upsample`, worked out to a table of sources for each axis.
 
+use cbm_writer::format::op::{Op, Quantize, Rounding};
+
 use super::node::Node;
 use crate::network::ir::{Id, Tap, axis_index};
 use crate::network::problem::Result;
@@ -98,6 +100,13 @@ impl<'m> Method<'m> {
 
     fn apply(&self, n: &mut Node<'_, '_>, mut x: Id, stretches: Vec<Stretch>) -> Result<Id> {
         require!(n.len(x) > 0, "its input is empty");
+        let ty = n.ty(x);
+        if let Some(quantization) = ty.quantization.filter(|_| self.mode != "nearest") {
+            let real = n.dequantize(x)?;
+            let resized = self.apply(n, real, stretches)?;
+            let quantize = Quantize { to: ty.element, rounding: Rounding::TO_EVEN };
+            return n.quantized_node(Op::Quantize(quantize), &[resized], quantization);
+        }
         // The last axis goes first, while the tensor is small: its copies are the shortest.
         for stretch in stretches.into_iter().rev().filter(|stretch| stretch.scale != 1.0 || stretch.from != stretch.to)
         {

@@ -11,6 +11,7 @@ use super::{operators, proto, tensors};
 use crate::Refusal;
 use crate::network::ir::{Graph, Id};
 use crate::network::problem::{Problem, Result};
+use crate::network::remedies;
 
 #[derive(Clone, Copy)]
 enum Binding<'m> {
@@ -99,7 +100,7 @@ impl<'m> Scope<'m> {
     /// A node after a refused one has no inputs, but its operator and attributes are still checked.
     fn import(&mut self, operator: &str, source: &'m proto::Node) -> Vec<Problem> {
         let Some(found) = operators::find(operator) else {
-            return self.lose(source, vec!["the operator is not supported".into()]);
+            return self.lose(source, vec![remedies::unsupported(operator)]);
         };
         let mut problems: Vec<_> =
             source.attribute.iter().filter_map(|attribute| found.check(attribute).err()).collect();

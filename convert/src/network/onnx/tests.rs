@@ -73,7 +73,7 @@ fn a_refusal_lists_every_unsupported_operator_and_attribute_of_the_needed_nodes(
     };
     let listed: Vec<_> = refusals.iter().map(|r| format!("{} {} {}", r.node, r.operator, r.reason)).collect();
     let expected = [
-        "first LSTM the operator is not supported",
+        "first LSTM the operator is not supported; unroll the recurrence when exporting, as Keras does with unroll=True",
         "second Resize mode = lanczos is not supported, only nearest, linear, cubic",
         "second Resize attribute flavour is not supported",
         "y Einsum the operator is not supported",

@@ -13,6 +13,7 @@ use super::tensors::{Tensor, Tensors};
 use crate::network::ir::{Graph, Id};
 use crate::network::problem::Result;
 use crate::network::quant::Output;
+use crate::network::remedies;
 
 /// An operator's inputs and options. It dereferences to the graph.
 pub(super) struct Node<'n, 'b> {
@@ -43,7 +44,7 @@ impl<'n, 'b> Node<'n, 'b> {
     }
 
     pub(super) fn import(&mut self, name: &str) -> Result<()> {
-        let Some(operator) = operators::find(name) else { refuse!("the operator is not supported") };
+        let operator = operators::find(name).ok_or_else(|| remedies::unsupported(name))?;
         if let Some(options) = self.options {
             let (tag, fields) = operator.options;
             require!(fields == 0 || tag == self.options_tag, "it has the options of another operator");
