@@ -7,6 +7,7 @@ mod accuracy;
 mod commands;
 mod draw;
 mod embed;
+mod engine;
 mod files;
 mod fit;
 mod flags;

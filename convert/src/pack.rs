@@ -14,12 +14,9 @@ pub(crate) struct Needs {
     pub(crate) scratch: u32,
 }
 
-/// Microcontrollers get what their tuned kernels ask for. Other targets run the reference kernels, which read
-/// row-major weights and use no scratch.
+/// Microcontrollers get what their tuned kernels ask for. All other targets share the vector kernels' one packing.
 pub(crate) fn needs(family: Family, op: &Op<'_>, inputs: &[TensorType], output: &TensorType) -> Needs {
-    if !family.is_microcontroller() {
-        return Needs::default();
-    }
-    let tuned = cbm_runtime::needs(op, inputs, output);
+    let needs = if family.is_microcontroller() { cbm_runtime::needs } else { cbm_runtime::vector_needs };
+    let tuned = needs(op, inputs, output);
     Needs { packing: tuned.packing, scratch: tuned.ideal_scratch }
 }

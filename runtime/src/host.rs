@@ -1,6 +1,6 @@
 //! Files and memory from an operating system.
 
-use core::ops::{Deref, DerefMut};
+use core::ops::{Deref, DerefMut, Range};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -44,12 +44,26 @@ impl Deref for MappedFile {
 }
 
 /// An aligned arena whose size is chosen at run time. It dereferences to a slice.
-pub struct HeapArena(MmapMut);
+pub struct HeapArena {
+    pages: MmapMut,
+    bytes: Range<usize>,
+}
 
 impl HeapArena {
     /// An arena of `len` zeros. Its pages cost nothing until they are written.
     pub fn new(len: usize) -> io::Result<Self> {
-        MmapMut::map_anon(len).map(Self)
+        // Huge pages spare a first run thousands of faults. Linux gives them only to whole, aligned stretches.
+        const HUGE_PAGE: usize = 2 << 20;
+        let is_large = cfg!(target_os = "linux") && len >= HUGE_PAGE / 2;
+        let pages = MmapMut::map_anon(if is_large { len.saturating_add(2 * HUGE_PAGE) } else { len })?;
+        let start = if is_large { pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE } else { 0 };
+        #[cfg(target_os = "linux")]
+        if is_large {
+            let nearest_whole = (len + HUGE_PAGE / 2) / HUGE_PAGE * HUGE_PAGE;
+            // A refusal costs only speed.
+            let _ = pages.advise_range(memmap2::Advice::HugePage, start, nearest_whole);
+        }
+        Ok(Self { pages, bytes: start..start + len })
     }
 }
 
@@ -57,12 +71,12 @@ impl Deref for HeapArena {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        self.pages.get(self.bytes.clone()).unwrap_or_default()
     }
 }
 
 impl DerefMut for HeapArena {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
+        self.pages.get_mut(self.bytes.clone()).unwrap_or_default()
     }
 }

@@ -19,7 +19,8 @@
 //! ```
 //!
 //! [`Session::new`] links every kernel. Firmware names the ones it needs with [`Session::with_kernels`].
-//! The `std` feature adds `MappedFile` and `HeapArena`, and the `observe` feature `Session::run_observed`.
+//! The `std` feature adds `MappedFile`, `HeapArena`, the vector kernels and `Threads`.
+//! The `observe` feature adds `Session::run_observed`.
 
 #![no_std]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -41,6 +42,10 @@ pub mod kernels;
 mod observe;
 mod self_test;
 mod session;
+#[cfg(feature = "std")]
+mod simd;
+#[cfg(feature = "std")]
+mod threads;
 mod value;
 
 pub use arena::Arena;
@@ -56,4 +61,8 @@ pub use kernels::Kernel;
 pub use observe::{Observation, Observer};
 pub use self_test::generate_input;
 pub use session::Session;
+#[cfg(feature = "std")]
+pub use simd::{InstructionSet, vector_needs};
+#[cfg(feature = "std")]
+pub use threads::{MemoryClock, Sysfs, Threads};
 pub use value::Value;

@@ -20,6 +20,8 @@ pub struct Session<'a> {
     inputs_set: u64,
     /// How many nodes have run, once a run has begun.
     progress: Option<usize>,
+    #[cfg(feature = "std")]
+    pub(crate) engine: crate::threads::Engine<'a>,
 }
 
 impl<'a> Session<'a> {
@@ -50,7 +52,15 @@ impl<'a> Session<'a> {
             return Err(Error::ArenaMisaligned);
         }
         kernels::check(graph, kernels)?;
-        Ok(Self { graph, arena, kernels, inputs_set: 0, progress: None })
+        Ok(Self {
+            graph,
+            arena,
+            kernels,
+            inputs_set: 0,
+            progress: None,
+            #[cfg(feature = "std")]
+            engine: Default::default(),
+        })
     }
 
     /// The graph.
@@ -89,6 +99,10 @@ impl<'a> Session<'a> {
     /// Runs all the nodes that have not yet run.
     pub fn run(&mut self) -> Result<(), Error> {
         self.check_can_run()?;
+        #[cfg(feature = "std")]
+        if let Some(pool) = self.engine.pool_to_enter() {
+            return pool.install(|| self.run());
+        }
         while self.step()?.is_some() {}
         Ok(())
     }
@@ -104,6 +118,10 @@ impl<'a> Session<'a> {
 
     /// Runs the next node and gives it, or gives `None` once the run has finished.
     pub fn step(&mut self) -> Result<Option<Node<'a>>, Error> {
+        #[cfg(feature = "std")]
+        if let Some(pool) = self.engine.pool_to_enter() {
+            return pool.install(|| self.step());
+        }
         self.step_with_copies(|_| None)
     }
 
@@ -171,7 +189,12 @@ impl<'a> Session<'a> {
         let scratch = node.plan().scratch();
         let scratch = scratch.offset as usize..scratch.end() as usize;
         let arena = self.arena.get_mut(..self.graph.arena_len())?;
-        (kernel.run)(&mut Call { op: *node.op(), inputs: &inputs, output, arena, scratch })
+        let mut call = Call { op: *node.op(), inputs: &inputs, output, arena, scratch };
+        #[cfg(feature = "std")]
+        if !kernel.is_reference && self.engine.run(&mut call).is_some() {
+            return Some(());
+        }
+        (kernel.run)(&mut call)
     }
 
     /// The node that the next step will run.

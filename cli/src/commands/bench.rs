@@ -7,6 +7,7 @@ use anyhow::Result;
 use cbm_runtime::{Session, generate_input};
 use serde::Serialize;
 
+use crate::engine::{EngineFlags, peak_resident_bytes};
 use crate::files::ModelFile;
 use crate::terminal::{Stdout, count, grouped, number, row, size};
 
@@ -26,6 +27,8 @@ pub(crate) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 #[derive(Serialize)]
@@ -39,15 +42,19 @@ struct Timings {
     runs: usize,
     macs: u64,
     arena_bytes: u64,
+    /// How far resident memory grew, with the mapped file and a copy of the inputs.
+    peak_bytes: Option<u64>,
 }
 
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
-    let start = Instant::now();
+    let (resident, start) = (peak_resident_bytes(), Instant::now());
     let file = ModelFile::map(&args.file)?;
     let model = file.open()?;
     let graph = file.graph(&model, args.graph.as_deref())?;
     let mut arena = file.arena(graph)?;
+    let threads = args.engine.threads();
     let mut session = file.session(graph, &mut arena)?;
+    args.engine.apply(&mut session, &threads);
     let load_ms = milliseconds_since(start);
 
     let mut inputs: Vec<_> = graph.inputs().map(|input| vec![0; input.ty().bytes() as usize]).collect();
@@ -75,6 +82,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         runs,
         macs: graph.macs(),
         arena_bytes: graph.arena_len() as u64,
+        peak_bytes: peak_resident_bytes().zip(resident).map(|(peak, before)| peak.saturating_sub(before)),
     };
     Ok(if args.json { out.json(&timings) } else { out.table("<<", timings.rows()) }?)
 }

@@ -9,6 +9,7 @@ use cbm_convert::{Array, compare, npy};
 use cbm_runtime::reader::Texts;
 
 use crate::boxes::BoxFlags;
+use crate::engine::EngineFlags;
 use crate::files::{ModelFile, save};
 use crate::inputs::InputFlags;
 use crate::statistics::Statistics;
@@ -32,6 +33,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     inputs: InputFlags,
     #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
     boxes: BoxFlags,
 }
 
@@ -40,7 +43,9 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     let model = file.open()?;
     let graph = file.graph(&model, args.inputs.graph.as_deref())?;
     let mut arena = file.arena(graph)?;
+    let threads = args.engine.threads();
     let mut session = file.session(graph, &mut arena)?;
+    args.engine.apply(&mut session, &threads);
     if let Some(classes) = &args.classes {
         return crate::accuracy::show(out, &mut session, &args.inputs, classes);
     }

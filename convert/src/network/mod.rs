@@ -83,6 +83,10 @@ impl Network {
     ) -> Result<AlignedBytes, Error> {
         let graph = &self.imported.graph;
         let mut builder = Builder::new();
+        if options.target.family == crate::Family::X86_64 {
+            // AVX-512 reads weights a cache line at a time.
+            builder.set_alignment(64)?;
+        }
         let emitted = emit::emit(graph, &mut builder, options)?;
         annotate(&mut builder, &emitted.inputs, &emitted.outputs)?;
         builder.set_provenance("converter", concat!("cbm ", env!("CARGO_PKG_VERSION")));

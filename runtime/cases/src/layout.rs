@@ -1,16 +1,23 @@
 //! Builds a graph around a node: where its operands lie, how its weights are packed, and how much scratch it has.
 
+use cbm_runtime::Needs;
 use cbm_runtime::format::op::{Along, Op, Operand, Span};
 use cbm_runtime::format::plan::Overlap;
 use cbm_runtime::format::{ElementType, Packing, TensorType};
-use cbm_runtime::{Needs, needs};
 use cbm_writer::{Constant, Error, Goal, GraphBuilder, Handle, Plan};
 use fastrand::Rng;
 
 use crate::subject::Subject;
 use crate::values::pick;
 
-pub(crate) fn build(rng: &mut Rng, mut graph: GraphBuilder<'_, '_>, subject: &Subject) -> Result<(), Error> {
+pub(crate) type NeedsOf = fn(&Op<'_>, &[TensorType], &TensorType) -> Needs;
+
+pub(crate) fn build(
+    rng: &mut Rng,
+    mut graph: GraphBuilder<'_, '_>,
+    subject: &Subject,
+    needs: NeedsOf,
+) -> Result<(), Error> {
     let op = subject.op.get();
     let types: Vec<_> = subject.activations.iter().copied().chain(subject.constants.iter().map(|c| c.0)).collect();
     let output_type = op.output_type(types.iter().copied().map(Operand::constant), subject.quantization)?;
@@ -36,7 +43,11 @@ pub(crate) fn build(rng: &mut Rng, mut graph: GraphBuilder<'_, '_>, subject: &Su
         let others = [Packing::blocked(2, 1), Packing::blocked(4, 1), Packing::blocked(4, 4), Packing::blocked(3, 2)];
         let packing = if rng.u8(..8) == 0 { pick(rng, &others) } else { packing };
         let constant = Constant::from_bytes(*ty, bytes.clone());
-        inputs.push(graph.constant(if index == 0 { constant.packed(packing)? } else { constant })?);
+        inputs.push(graph.constant(if index == 0 && op.macs(ty, &output_type) > 0 {
+            constant.packed(packing)?
+        } else {
+            constant
+        })?);
     }
     let mut output = graph.quantized_node(op, &inputs, subject.quantization)?;
     let between = rng.u32(least..=ideal);

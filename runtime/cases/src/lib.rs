@@ -6,6 +6,7 @@
 mod layout;
 mod subject;
 mod values;
+mod wide;
 
 use cbm_runtime::reader::Graph;
 use cbm_runtime::{Error, HeapArena, Kernel, Observation, Observer, Session};
@@ -14,10 +15,19 @@ use fastrand::Rng;
 
 /// A model of `count` graphs, each around one node. They run on the self-test's inputs.
 pub fn model(seed: u64, count: usize) -> AlignedBytes {
+    model_of(seed, count, subject::random, cbm_runtime::needs)
+}
+
+/// Like [`model`], for the vector kernels: with more operators and more channels.
+pub fn wide_model(seed: u64, count: usize) -> AlignedBytes {
+    model_of(seed, count, wide::random, cbm_runtime::vector_needs)
+}
+
+fn model_of(seed: u64, count: usize, random: fn(&mut Rng) -> subject::Subject, needs: layout::NeedsOf) -> AlignedBytes {
     let (mut rng, mut builder) = (Rng::with_seed(seed), Builder::new());
     for number in 0..count {
-        let subject = subject::random(&mut rng);
-        let built = layout::build(&mut rng, builder.graph(format!("case{number:04}")), &subject);
+        let subject = random(&mut rng);
+        let built = layout::build(&mut rng, builder.graph(format!("case{number:04}")), &subject, needs);
         built.unwrap_or_else(|error| panic!("case {number} of seed {seed} is invalid: {error}"));
     }
     builder.encode().expect("the cases are valid").to_bytes()

@@ -47,11 +47,11 @@ enum Kind {
     Depthwise3x3,
 }
 
-struct Maker<'r> {
-    rng: &'r mut Rng,
-    values: Values,
-    activations: Vec<TensorType>,
-    constants: Vec<(TensorType, Vec<u8>)>,
+pub(crate) struct Maker<'r> {
+    pub(crate) rng: &'r mut Rng,
+    pub(crate) values: Values,
+    pub(crate) activations: Vec<TensorType>,
+    pub(crate) constants: Vec<(TensorType, Vec<u8>)>,
 }
 
 impl Maker<'_> {
@@ -124,7 +124,7 @@ impl Maker<'_> {
     }
 
     /// Adds an image, and gives a window that fits it. Padding may be so wide that some windows hold nothing else.
-    fn image(&mut self, element: ElementType, channels: u32, taps: [u32; 2]) -> Window {
+    pub(crate) fn image(&mut self, element: ElementType, channels: u32, taps: [u32; 2]) -> Window {
         let size = [self.rng.u32(1..8), pick(self.rng, &[1, 2, 3, 4, 5, 6, 9, 13, 20])];
         let images = pick(self.rng, &[1, 1, 1, 2]);
         self.activation(element, [images, size[0], size[1], channels].into());
@@ -141,7 +141,7 @@ impl Maker<'_> {
         window
     }
 
-    fn activation(&mut self, element: ElementType, shape: Shape) {
+    pub(crate) fn activation(&mut self, element: ElementType, shape: Shape) {
         let ty = TensorType::new(element, shape);
         self.activations.push(if element.is_float() {
             ty
@@ -151,7 +151,7 @@ impl Maker<'_> {
     }
 
     /// Adds weights, a bias, and for integers one multiplier or one for each channel. Gives their shifts.
-    fn filter(&mut self, element: ElementType, shape: Shape) -> Vec<i8> {
+    pub(crate) fn filter(&mut self, element: ElementType, shape: Shape) -> Vec<i8> {
         let (values, channels) = (self.values, Shape::from([shape[0]]));
         if element.is_float() {
             self.constant(element, shape, |rng| (rng.f32() - 0.5).to_le_bytes());
@@ -167,7 +167,12 @@ impl Maker<'_> {
         rescales.iter().map(|by| by.shift).collect()
     }
 
-    fn constant<const N: usize>(&mut self, element: ElementType, shape: Shape, next: impl Fn(&mut Rng) -> [u8; N]) {
+    pub(crate) fn constant<const N: usize>(
+        &mut self,
+        element: ElementType,
+        shape: Shape,
+        next: impl Fn(&mut Rng) -> [u8; N],
+    ) {
         let bytes = (0..shape.elements()).flat_map(|_| next(self.rng)).collect();
         self.constants.push((TensorType::new(element, shape), bytes));
     }

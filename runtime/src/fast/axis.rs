@@ -6,21 +6,21 @@ use crate::format::op::Window;
 
 /// A window's movement along the lines or the columns of an image.
 #[derive(Clone)]
-pub(super) struct Axis {
-    pub(super) inputs: usize,
-    pub(super) outputs: usize,
-    pub(super) taps: usize,
-    pub(super) stride: usize,
-    pub(super) dilation: usize,
+pub(crate) struct Axis {
+    pub(crate) inputs: usize,
+    pub(crate) outputs: usize,
+    pub(crate) taps: usize,
+    pub(crate) stride: usize,
+    pub(crate) dilation: usize,
     pad: usize,
     /// The outputs whose windows lie wholly on the image.
-    pub(super) interior: Range<usize>,
+    pub(crate) interior: Range<usize>,
 }
 
 impl Axis {
     /// The horizontal axis of `window` if `is_across`, and otherwise the vertical one.
     #[inline(never)]
-    pub(super) fn new(window: &Window, is_across: bool, inputs: u32, outputs: u32, taps: u32) -> Self {
+    pub(crate) fn new(window: &Window, is_across: bool, inputs: u32, outputs: u32, taps: u32) -> Self {
         let [stride, dilation, pad] = [&window.stride, &window.dilation, &window.pad_before];
         let pick = |[down, across]: &[_; 2]| usize::from(if is_across { *across } else { *down });
         let (stride, dilation, pad) = (pick(stride), pick(dilation), pick(pad));
@@ -31,19 +31,19 @@ impl Axis {
     }
 
     /// An axis along which each output has its own input.
-    pub(super) const fn pointwise(len: usize) -> Self {
+    pub(crate) const fn pointwise(len: usize) -> Self {
         Self { inputs: len, outputs: len, taps: 1, stride: 1, dilation: 1, pad: 0, interior: 0..len }
     }
 
     /// The input under `tap` of the window of `output`. Before the image, it wraps.
     #[inline(always)]
-    pub(super) fn input(&self, output: usize, tap: usize) -> usize {
+    pub(crate) fn input(&self, output: usize, tap: usize) -> usize {
         (output * self.stride + tap * self.dilation).wrapping_sub(self.pad)
     }
 
     /// The taps of the window of `output` that lie on the image.
     #[inline(never)]
-    pub(super) fn taps_inside(&self, output: usize) -> Range<usize> {
+    pub(crate) fn taps_inside(&self, output: usize) -> Range<usize> {
         let start = output * self.stride;
         let taps_before = |edge: usize| steps_before(edge.saturating_sub(start), self.dilation, self.taps);
         let first = if output >= self.interior.start { 0 } else { taps_before(self.pad) };

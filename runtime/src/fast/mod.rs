@@ -3,7 +3,7 @@
 //! Each operator has a driver, which deals with borders, tiles and scratch, and is generic over the [`inner`] loops of
 //! an instruction set. A node whose packing, scratch or parameters no driver takes still runs, more slowly.
 
-mod axis;
+pub(crate) mod axis;
 mod depthwise;
 mod elementwise;
 mod fallback;

@@ -6,7 +6,7 @@ use crate::format::op::{Activation, UnaryFn};
 
 /// Applies an activation. The common ones are inlined, so that they cost no call.
 #[inline]
-pub(super) fn activate(activation: &Activation, x: f32) -> f32 {
+pub(crate) fn activate(activation: &Activation, x: f32) -> f32 {
     let (alpha, beta) = (activation.alpha.get(), activation.beta.get());
     match activation.function {
         UnaryFn::IDENTITY => x,

@@ -3,7 +3,7 @@
 //! The reference kernels in this folder are plain and portable: they are the spec, made executable. Where an operator
 //! has a tuned kernel too, its constant names that one, which gives the same bytes.
 
-mod activation;
+pub(crate) mod activation;
 pub(crate) mod convert;
 pub(crate) mod elementwise;
 pub(crate) mod filter;
@@ -11,8 +11,8 @@ mod matmul;
 pub(crate) mod movement;
 pub(crate) mod pool;
 pub(crate) mod reduce;
-mod resample;
-mod softmax;
+pub(crate) mod resample;
+pub(crate) mod softmax;
 pub(crate) mod walk;
 
 use cbm_reader::{Graph, Model};
@@ -26,6 +26,9 @@ use crate::{Error, fast};
 pub struct Kernel {
     operator: OpCode,
     pub(crate) run: fn(&mut Call<'_>) -> Option<()>,
+    /// Whether no vector kernel may stand in for it.
+    #[cfg(feature = "std")]
+    pub(crate) is_reference: bool,
 }
 
 impl Kernel {
@@ -60,14 +63,24 @@ macro_rules! kernels {
     ($($operator:ident = $reference:path $(| $fast:path)?,)*) => {
         $(
             #[doc = concat!("Runs [`OpCode::", stringify!($operator), "`].")]
-            pub const $operator: Kernel = Kernel { operator: OpCode::$operator, run: [$($fast,)? $reference][0] };
+            pub const $operator: Kernel = Kernel {
+                operator: OpCode::$operator,
+                run: [$($fast,)? $reference][0],
+                #[cfg(feature = "std")]
+                is_reference: false,
+            };
         )*
 
         /// A kernel for every operator.
         pub const ALL: &[Kernel] = &[$($operator),*];
 
         /// The reference kernel of every operator, for tests to compare with.
-        pub const REFERENCE: &[Kernel] = &[$(Kernel { operator: OpCode::$operator, run: $reference }),*];
+        pub const REFERENCE: &[Kernel] = &[$(Kernel {
+            operator: OpCode::$operator,
+            run: $reference,
+            #[cfg(feature = "std")]
+            is_reference: true,
+        }),*];
 
         /// What this module calls each of [`ALL`].
         const NAMES: &[&str] = &[$(stringify!($operator)),*];

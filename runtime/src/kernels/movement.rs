@@ -63,12 +63,15 @@ pub(super) fn gather(call: &mut Call<'_>) -> Option<()> {
     let len = i64::from(*x.ty.shape.get(along)?);
     rearrange(call, &x, along + 1 < x.ty.shape.rank(), 0, |call, axis, mut i| {
         if axis == along {
-            // Indices are data, which validation never reads, so any value must be safe.
-            let index = call.integer(&indices, i)?;
-            i = if index < 0 { (index + len).max(0) } else { index.min(len - 1) } as usize;
+            i = gathered_index(call.integer(&indices, i)?, len);
         }
         Some(i * strides.get(axis)?)
     })
+}
+
+/// Indices are data, which validation never reads, so any value must be safe.
+pub(crate) fn gathered_index(index: i64, len: i64) -> usize {
+    (if index < 0 { (index + len).max(0) } else { index.min(len - 1) }) as usize
 }
 
 pub(super) fn concat(call: &mut Call<'_>) -> Option<()> {

@@ -41,12 +41,12 @@ pub(super) fn quantized_bilinear(call: &mut Call<'_>) -> Option<()> {
 }
 
 /// The two input indices that make output `index`, each with its weight in 1024ths.
-fn neighbours(table: &[u8], index: usize, len: usize) -> Option<[(usize, i32); 2]> {
+pub(crate) fn neighbours(table: &[u8], index: usize, len: usize) -> Option<[(usize, i32); 2]> {
     let entry = |field| i32::at(table, 3 * index + field);
     let weight = entry(2)?.clamp(0, 1024);
     Some([(clamped(entry(0)?, len), 1024 - weight), (clamped(entry(1)?, len), weight)])
 }
 
-fn clamped(index: i32, len: usize) -> usize {
+pub(crate) fn clamped(index: i32, len: usize) -> usize {
     (index.max(0) as usize).min(len.saturating_sub(1))
 }

@@ -5,7 +5,8 @@ use super::reduce::sum;
 use super::walk::lanes;
 use crate::call::Call;
 use crate::fixed::{exp, multiply, one_over_one_plus, rescale, shift_right};
-use crate::format::op::Op;
+use crate::format::Element;
+use crate::format::op::{Op, Rescale};
 
 pub(super) fn float(call: &mut Call<'_>) -> Option<()> {
     let (Op::Softmax(softmax), x) = (call.op, call.input(0)?) else { return None };
@@ -23,27 +24,47 @@ pub(super) fn float(call: &mut Call<'_>) -> Option<()> {
 }
 
 pub(super) fn quantized(call: &mut Call<'_>) -> Option<()> {
-    let (Op::QSoftmax(to_q5), x) = (call.op, call.input(0)?) else { return None };
-    // Further below the largest than this, a difference would not fit in Q5, and its exponential counts as zero.
-    let reach = (31 << 26) >> to_q5.shift;
-    for start in (0..x.len()).step_by(x.row_len().max(1)) {
-        let row = start..start + x.row_len();
-        let values = || row.clone().map_while(|i| call.get::<i8>(&x, i));
-        let largest = values().max()?;
-        let exp_of = |value: i8| match i32::from(value) - i32::from(largest) {
-            difference if difference < -reach => 0,
-            difference => exp(rescale(difference, to_q5), 5),
-        };
-        // The total is Q12, and at least one. Write it as (1 + fraction) * 2^(12 - leading zeros).
-        let total = values().fold(0i32, |total, value| total.saturating_add(shift_right(exp_of(value), 12)));
-        let zeros = total.leading_zeros().min(12);
-        let reciprocal = one_over_one_plus((total << zeros) & i32::MAX);
-        let to_steps = 12 - zeros + 23;
-        for i in row {
-            let share = multiply(reciprocal, exp_of(call.get(&x, i)?));
+    let (Op::QSoftmax(to_q5), Some(x)) = (call.op, &call.input(0)) else { return None };
+    let (len, mut start) = (x.row_len(), 0);
+    while start < x.len() {
+        let row = x.read(call.arena, start, len)?;
+        let largest = i8::decode(row).fold(i8::MIN, i8::max);
+        let add = |total: i32, value| total.saturating_add(shift_right(exp_below(largest, value, &to_q5), Divisor::TERM_SHIFT));
+        let Divisor { reciprocal, to_steps } = Divisor::new(i8::decode(row).fold(0, add));
+        for i in start..start + len {
+            let share = multiply(reciprocal, exp_below(largest, call.get(x, i)?, &to_q5));
             let steps = if to_steps > 31 { 0 } else { shift_right(share, to_steps) };
             call.set(i, (steps - 128).min(127) as i8)?;
         }
+        start += len;
     }
     Some(())
+}
+
+/// Division by a row's total: a multiplication, then a shift to the output's steps.
+pub(crate) struct Divisor {
+    pub(crate) reciprocal: i32,
+    pub(crate) to_steps: u32,
+}
+
+impl Divisor {
+    /// Makes an exponential a term of the total, which is Q12.
+    pub(crate) const TERM_SHIFT: u32 = 12;
+
+    #[inline(always)]
+    pub(crate) fn new(total: i32) -> Self {
+        // The total is at least one. Write it as (1 + fraction) * 2^(12 - leading zeros).
+        let zeros = total.leading_zeros().min(12);
+        Self { reciprocal: one_over_one_plus((total << zeros) & i32::MAX), to_steps: 12 - zeros + 23 }
+    }
+}
+
+#[cfg_attr(target_os = "none", inline(never))]
+pub(crate) fn exp_below(largest: i8, value: i8, to_q5: &Rescale) -> i32 {
+    // Further below the largest than this, a difference would not fit in Q5, and its exponential counts as zero.
+    let reach = (31 << 26) >> to_q5.shift;
+    match i32::from(value) - i32::from(largest) {
+        difference if difference < -reach => 0,
+        difference => exp(rescale(difference, *to_q5), 5),
+    }
 }

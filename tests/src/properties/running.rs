@@ -2,7 +2,7 @@
 
 use cbm_format::{Checksum, TensorType};
 use cbm_reader::{Graph, Model, Node};
-use cbm_runtime::{Error, HeapArena, Session, evaluate};
+use cbm_runtime::{Error, HeapArena, InstructionSet, Session, evaluate};
 
 use crate::generate::random_elements;
 use crate::recipe::{GraphRecipe, Recipe, Source};
@@ -31,6 +31,8 @@ pub fn results_ignore_plan_and_packing(recipe: &Recipe) {
             let mut arena = HeapArena::new(graph.arena_len()).expect("the arena is small");
             arena.fill(poison);
             let mut session = Session::new(graph, &mut arena).expect("the model is valid");
+            // The vector kernels add floats in another order. They are compared node by node in the runtime's tests.
+            session.set_instruction_set(InstructionSet::PORTABLE);
             compare_run(&mut session, source, expected);
             let has_checks = source.activations.iter().any(|activation| activation.notes.check.is_some());
             assert_eq!(session.self_test(), if has_checks { Ok(()) } else { Err(Error::NoSelfTest) }, "{planning:?}");

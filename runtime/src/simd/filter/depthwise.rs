@@ -1,0 +1,121 @@
+//! Filters each channel of a staged patch on its own, a block of channels at a time.
+
+use core::ops::Range;
+
+use super::arithmetic::Arithmetic;
+use super::patch::Patch;
+use super::product::write;
+use crate::simd::isa::{Isa, load};
+
+/// The pixels whose sums grow side by side, which hides the delay of each addition.
+const ROWS: usize = 4;
+
+/// One block of channels of a patch.
+pub(super) struct Depthwise<'p, A> {
+    pub(super) arithmetic: A,
+    pub(super) patch: &'p Patch,
+    pub(super) taps: [usize; 2],
+    /// A vector for each tap.
+    pub(super) weights: *const u8,
+    /// Where the block starts in each staged pixel.
+    pub(super) offset: usize,
+    /// They start with the block's first.
+    pub(super) channels: Range<usize>,
+}
+
+impl<A> Depthwise<'_, A> {
+    /// # Safety
+    /// A whole vector must be readable for each tap, of the weights and of each window, and the channels writable.
+    pub(super) unsafe fn run<V: Isa>(&self, v: V)
+    where
+        A: Arithmetic<V>,
+    {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.taps != [3, 3] || self.arithmetic.weight_zero_point() != 0 {
+                v.enter(
+                    #[inline(always)]
+                    || self.any_window(v),
+                );
+            } else if const { V::MOST_BLOCKS > 1 } {
+                v.enter(
+                    #[inline(always)]
+                    || self.three_by_three::<V, ROWS>(v),
+                );
+            } else {
+                v.enter(
+                    #[inline(always)]
+                    || self.three_by_three::<V, 1>(v),
+                );
+            }
+        }
+    }
+
+    /// Keeps the weights in registers.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    unsafe fn three_by_three<V: Isa, const ROWS: usize>(&self, v: V)
+    where
+        A: Arithmetic<V>,
+    {
+        let Self { arithmetic, patch, offset, .. } = *self;
+        let (channels, [line_step, column_step]) = (self.channels.clone(), patch.tap_steps);
+        let (bias, ending) = (arithmetic.bias(v, channels.start), arithmetic.ending(v, channels.start));
+        // SAFETY: the caller's promise.
+        let (first, second, last) = unsafe {
+            let ([first, second], last): ([[A::Vector; 4]; 2], _) =
+                (load(self.weights), self.weights.add(8 * size_of::<A::Vector>()));
+            (first, second, arithmetic.tap(v, load(last)))
+        };
+        let tiles = patch.sources.as_chunks::<ROWS>().0.iter().zip(patch.targets.as_chunks().0);
+        for (sources, targets) in tiles.take(patch.pixels.div_ceil(ROWS)) {
+            let mut sums = [bias; ROWS];
+            // SAFETY: the caller's promise.
+            unsafe {
+                for (sum, source) in sums.iter_mut().zip(sources) {
+                    macro_rules! x {
+                        ($tap:literal) => {
+                            load(source.add(offset + $tap / 3 * line_step + $tap % 3 * column_step))
+                        };
+                    }
+                    *sum = A::multiply_add(v, x!(8), last, *sum);
+                    *sum = arithmetic.multiply_add_four(v, [x!(0), x!(1), x!(2), x!(3)], first, *sum);
+                    *sum = arithmetic.multiply_add_four(v, [x!(4), x!(5), x!(6), x!(7)], second, *sum);
+                }
+                write(v, &arithmetic.finish(v, sums, &ending), targets, channels.start, &channels);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    #[inline(always)]
+    unsafe fn any_window<V: Isa>(&self, v: V)
+    where
+        A: Arithmetic<V>,
+    {
+        let Self { arithmetic, patch, weights, offset, taps: [tap_lines, tap_columns], .. } = *self;
+        let (channels, [line_step, column_step]) = (self.channels.clone(), patch.tap_steps);
+        let (bias, ending) = (arithmetic.bias(v, channels.start), arithmetic.ending(v, channels.start));
+        let tiles = patch.sources.as_chunks::<ROWS>().0.iter().zip(patch.targets.as_chunks().0);
+        for (sources, targets) in tiles.take(patch.pixels.div_ceil(ROWS)) {
+            let mut sums = [bias; ROWS];
+            // SAFETY: the caller's promise.
+            unsafe {
+                for line in 0..tap_lines {
+                    for column in 0..tap_columns {
+                        let tap = weights.add((line * tap_columns + column) * size_of::<A::Vector>());
+                        let (tap, at) =
+                            (arithmetic.tap(v, load(tap)), offset + line * line_step + column * column_step);
+                        for (sum, source) in sums.iter_mut().zip(sources) {
+                            *sum = A::multiply_add(v, load(source.add(at)), tap, *sum);
+                        }
+                    }
+                }
+                write(v, &arithmetic.finish(v, sums, &ending), targets, channels.start, &channels);
+            }
+        }
+    }
+}

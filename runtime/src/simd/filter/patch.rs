@@ -1,0 +1,209 @@
+//! Stages a patch's inputs, so that the inner loops meet no border, no gap and no overlap with the output.
+
+use core::ops::Range;
+use core::ptr::{null, null_mut};
+
+use super::tiling::{Layer, MOST_PIXELS, Staging, Tiling, reach, window_len};
+use crate::simd::isa::{BLOCK_STEP, Isa, STEP, copy};
+use crate::simd::node::Tensor;
+
+/// Some output pixels, and where their inputs lie.
+pub(super) struct Patch {
+    /// Each pixel's first tap. Past `pixels`, the last is repeated, to fill out a tile.
+    pub(super) sources: [*const u8; MOST_PIXELS + Self::SPARE],
+    /// Each pixel's channel zero in the output, likewise.
+    pub(super) targets: [*mut u8; MOST_PIXELS + Self::SPARE],
+    pub(super) pixels: usize,
+    /// The bytes from a tap to the one below it, and to the next.
+    pub(super) tap_steps: [usize; 2],
+    /// A window is this many runs, a line of taps apart, of this many steps.
+    pub(super) runs: [usize; 2],
+}
+
+/// What is the same for each patch of a node.
+pub(super) struct Stager<'s> {
+    pub(super) layer: &'s Layer,
+    pub(super) tiling: Tiling,
+    pub(super) x: Tensor<'s>,
+    pub(super) output: Tensor<'s>,
+    /// Each byte of padding.
+    pub(super) padding: u8,
+}
+
+impl Patch {
+    pub(super) const SPARE: usize = 8;
+    pub(super) const EMPTY: Self = Self {
+        sources: [null(); MOST_PIXELS + Self::SPARE],
+        targets: [null_mut(); MOST_PIXELS + Self::SPARE],
+        pixels: 0,
+        tap_steps: [0; 2],
+        runs: [0; 2],
+    };
+}
+
+/// The channels of an image that one part reads.
+#[derive(Clone, Copy)]
+struct Image {
+    start: *const u8,
+    pitch: usize,
+    height: usize,
+    width: usize,
+    /// The bytes that are read of a pixel, and the room for them once staged.
+    len: usize,
+    room: usize,
+    padding: u8,
+}
+
+impl Stager<'_> {
+    /// Copies the inputs of patch `number`, and describes it. Gives how many bytes were staged, not yet grown.
+    ///
+    /// # Safety
+    /// The patch must be one of the tiling's, and `staged` must have its `staged_len`.
+    #[inline(always)]
+    pub(super) unsafe fn stage<V: Isa>(&self, number: usize, staged: *mut u8, patch: &mut Patch) -> usize {
+        let (layer, growth) = (self.layer, self.tiling.growth);
+        let (Layer { lines: down, columns: across, .. }, room) = (layer, layer.part()[0] * layer.size);
+        let (image_number, lines, columns, part) = self.tiling.place(layer, number);
+        let image = Image {
+            start: self.x.row(image_number * down.inputs * across.inputs).wrapping_add(part * room),
+            pitch: self.x.pitch,
+            height: down.inputs,
+            width: across.inputs,
+            len: room.min(self.x.row_bytes() - part * room),
+            room,
+            padding: self.padding,
+        };
+        patch.pixels = lines.len() * columns.len();
+        let (first, pixel_steps, line_len, len) = match self.tiling.staging {
+            Staging::None => (image.start.wrapping_add(columns.start * image.pitch), [0, image.pitch], room, 0),
+            Staging::Lines => {
+                let (height, width) = (reach(down, lines.len()), reach(across, columns.len()));
+                let (top, left) = (down.input(lines.start, 0), across.input(columns.start, 0));
+                for line in 0..height {
+                    // SAFETY: `staged_len` counts these lines.
+                    unsafe {
+                        image.copy_line::<V>(top.wrapping_add(line), left, width, staged.add(line * width * room))
+                    };
+                }
+                let steps = [down.stride * width * room, across.stride * room];
+                (staged.cast_const(), steps, width * room, height * width * room)
+            }
+            Staging::Windows => {
+                let window = window_len(layer);
+                // SAFETY: `staged_len` counts a window for each pixel.
+                unsafe { self.copy_windows::<V>(&image, &lines, &columns, staged) };
+                (staged.cast_const(), [columns.len() * window, window], across.taps * room, patch.pixels * window)
+            }
+        };
+        patch.tap_steps = [line_len * growth, room * growth];
+        let runs = if self.tiling.staging == Staging::Lines { down.taps } else { 1 };
+        patch.runs = [runs, layer.steps() / runs];
+
+        let (sources, targets) = (patch.sources.chunks_mut(columns.len()), patch.targets.chunks_mut(columns.len()));
+        for ((sources, targets), line) in sources.zip(targets).zip(lines.clone()) {
+            let mut source = first.wrapping_add((line - lines.start) * pixel_steps[0] * growth);
+            let mut target = self.output.row((image_number * down.outputs + line) * across.outputs + columns.start);
+            for pixel in sources.iter_mut().zip(targets) {
+                (*pixel.0, *pixel.1) = (source, target);
+                (source, target) =
+                    (source.wrapping_add(pixel_steps[1] * growth), target.wrapping_add(self.output.pitch));
+            }
+        }
+        repeat(&mut patch.sources, patch.pixels - 1);
+        repeat(&mut patch.targets, patch.pixels - 1);
+        len
+    }
+
+    /// # Safety
+    /// There must be room at `to` for each pixel's window.
+    #[inline(always)]
+    unsafe fn copy_windows<V: Isa>(&self, image: &Image, lines: &Range<usize>, columns: &Range<usize>, to: *mut u8) {
+        let (Layer { lines: down, columns: across, .. }, window) = (self.layer, window_len(self.layer));
+        let (run, is_dense) = (across.taps * image.room, across.dilation == 1 && image.is_dense());
+        let whole = if is_dense { across.interior.clone() } else { 0..0 };
+        let whole = whole.start.max(columns.start)..whole.end.min(columns.end);
+        // SAFETY: each write is to one of the windows, and each read of a whole run is on the image.
+        unsafe {
+            for pixel in 1..=lines.len() * columns.len() {
+                to.add(pixel * window - STEP).write_bytes(0, STEP);
+            }
+            for (line, count) in lines.clone().zip(0..) {
+                for tap_line in 0..down.taps {
+                    let y = down.input(line, tap_line);
+                    let place =
+                        |column| to.add((count * columns.len() + column - columns.start) * window + tap_line * run);
+                    let whole =
+                        if y < image.height && !whole.is_empty() { whole.clone() } else { columns.end..columns.end };
+                    if !whole.is_empty() {
+                        let (from, to) = (image.pixel(y, across.input(whole.start, 0)), place(whole.start));
+                        copy_runs::<V>((from, across.stride * image.pitch), (to, window), whole.len(), run);
+                    }
+                    for column in (columns.start..whole.start).chain(whole.end..columns.end) {
+                        for tap in 0..across.taps {
+                            image.copy_line::<V>(y, across.input(column, tap), 1, place(column).add(tap * image.room));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Image {
+    fn is_dense(&self) -> bool {
+        self.pitch == self.room && self.len == self.room
+    }
+
+    #[inline(always)]
+    fn pixel(&self, y: usize, x: usize) -> *const u8 {
+        self.start.wrapping_add((y * self.width + x) * self.pitch)
+    }
+
+    /// Stages `count` pixels of line `y` from column `x` on. A coordinate before the image has wrapped.
+    ///
+    /// # Safety
+    /// There must be room for them.
+    #[inline(always)]
+    unsafe fn copy_line<V: Isa>(&self, y: usize, x: usize, count: usize, to: *mut u8) {
+        let before = if y < self.height { ((x as isize).min(0).unsigned_abs()).min(count) } else { count };
+        let x = x.wrapping_add(before);
+        let inside = self.width.saturating_sub(x).min(count - before);
+        // SAFETY: the three stretches make up `count`, and the middle one is on the image.
+        unsafe {
+            for padding in [0..before, before + inside..count].into_iter().filter(|padding| !padding.is_empty()) {
+                to.add(padding.start * self.room).write_bytes(self.padding, padding.len() * self.room);
+            }
+            if inside > 0 {
+                let (runs, len) = if self.is_dense() { (1, inside * self.len) } else { (inside, self.len) };
+                copy_runs::<V>((self.pixel(y, x), self.pitch), (to.add(before * self.room), self.room), runs, len);
+            }
+        }
+    }
+}
+
+/// Copies `count` runs of `len` bytes. The pairs are a start and a pitch.
+///
+/// # Safety
+/// As for [`copy`], for each run.
+#[inline(always)]
+unsafe fn copy_runs<V: Isa>(from: (*const u8, usize), to: (*mut u8, usize), count: usize, len: usize) {
+    // Each arm's loop is compiled knowing the range of `len`, so that no run needs a branch.
+    macro_rules! by_length {
+        ($($lengths:pat),*) => {
+            match len {
+                $($lengths => for run in 0..count {
+                    // SAFETY: the caller's promise.
+                    unsafe { copy::<V>(from.0.add(run * from.1), to.0.add(run * to.1), len) };
+                })*
+            }
+        };
+    }
+    by_length!(BLOCK_STEP.., 32.., 16.., 8.., _);
+}
+
+/// Copies an entry over the few after it.
+fn repeat<T: Copy>(entries: &mut [T], entry: usize) {
+    if let Some([last, spare @ ..]) = entries.get_mut(entry..=entry + Patch::SPARE) {
+        spare.fill(*last);
+    }
+}

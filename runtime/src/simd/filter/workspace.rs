@@ -1,0 +1,61 @@
+//! Each thread's memory for staging: a share of the node's scratch, or a little stack if that is more.
+
+use crate::simd::isa::BLOCK_STEP;
+use crate::simd::node::{Address, Node};
+
+/// A node that needs no more than this asks for no scratch.
+pub(super) const ON_STACK: usize = 16 << 10;
+
+#[repr(align(64))]
+struct Aligned([u8; ON_STACK]);
+
+#[derive(Clone, Copy)]
+pub(super) struct Workspaces {
+    start: Address,
+    workers: usize,
+    /// The scratch of each.
+    share: usize,
+}
+
+impl Workspaces {
+    /// All the scratch, for one worker.
+    pub(super) fn new(node: &Node<'_>) -> Self {
+        let skipped = node.scratch.0.addr().wrapping_neg() % BLOCK_STEP;
+        Self { start: Address(node.scratch.at(skipped)), workers: 1, share: node.scratch_len.saturating_sub(skipped) }
+    }
+
+    /// The scratch of all workers together.
+    pub(super) fn len(&self) -> usize {
+        self.workers * self.share
+    }
+
+    pub(super) fn shared(self, workers: usize) -> Self {
+        Self { workers, share: self.len() / workers / BLOCK_STEP * BLOCK_STEP, ..self }
+    }
+
+    /// Sets whole cache lines aside for all workers, and gives them and the rest.
+    pub(super) fn reserve(self, len: usize) -> Option<(Address, Self)> {
+        Some((self.start, Self { start: Address(self.start.at(len)), workers: 1, share: self.len().checked_sub(len)? }))
+    }
+
+    /// The most that each worker can have.
+    pub(super) fn room(&self) -> usize {
+        self.share.max(ON_STACK)
+    }
+
+    /// Lends `work` the workspace of `worker`, aligned to a cache line, with at least `len` bytes if there is room.
+    ///
+    /// # Safety
+    /// The node must still be running, and `worker` must be below their number and used by no other thread.
+    pub(super) unsafe fn lend(&self, worker: usize, len: usize, work: &mut dyn FnMut(&mut [u8])) {
+        if len > self.share {
+            return work(&mut Aligned([0; ON_STACK]).0);
+        }
+        // SAFETY: the share lies in the scratch range, which the validator keeps apart from every operand.
+        work(if len == 0 {
+            &mut []
+        } else {
+            unsafe { core::slice::from_raw_parts_mut(self.start.at(worker * self.share), len) }
+        });
+    }
+}

@@ -1,0 +1,163 @@
+//! Operators that move elements without changing them. Their outputs never lie on their inputs.
+
+use super::isa::{Isa, LANES, copy, load, store};
+use super::node::{Address, Node, steps};
+use super::plane::{Axis, Plane, Walk};
+use crate::format::limits::MAX_RANK;
+use crate::format::op::Op;
+
+type Steps = [isize; MAX_RANK];
+
+pub(super) fn reshape<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let (x, output) = (node.input(0)?, &node.output);
+    // A dense tensor can be seen in the other's shape.
+    let dims = [(x.is_dense(), output), (output.is_dense(), &x)].into_iter().find(|(is_dense, _)| *is_dense)?.1;
+    let seen = |is_dense| steps(dims.dims(), x.element_size(), if is_dense { dims.row_bytes() } else { dims.pitch });
+    // SAFETY: both sets of steps cover their tensors, which have as many elements.
+    unsafe { transfer(v, node, dims.dims(), (x.start, seen(x.is_dense())), (output.start, seen(output.is_dense()))) }
+}
+
+pub(super) fn transpose<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let (Op::Transpose(order), x, output) = (node.op, node.input(0)?, &node.output) else { return None };
+    let mut steps = [0; MAX_RANK];
+    for (step, &axis) in steps.iter_mut().zip(order) {
+        *step = *x.steps().get(usize::from(axis))?;
+    }
+    // SAFETY: by the operator's rules, each axis of the output is as long as the input's that it is.
+    unsafe { transfer(v, node, output.dims(), (x.start, steps), (output.start, output.steps())) }
+}
+
+pub(super) fn slice<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let (Op::Slice(spans), x, output) = (node.op, node.input(0)?, &node.output) else { return None };
+    let (mut steps, mut offset) = (x.steps(), 0);
+    for (step, span) in steps.iter_mut().zip(spans) {
+        offset += span.start.get() as usize * *step as usize;
+        *step *= span.step.get() as isize;
+    }
+    // SAFETY: by the operator's rules, each span starts and ends in its axis.
+    unsafe { transfer(v, node, output.dims(), (Address(x.start.at(offset)), steps), (output.start, output.steps())) }
+}
+
+pub(super) fn concat<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let (Op::Concat(along), output) = (node.op, &node.output) else { return None };
+    let (axis, mut to) = (usize::from(along.axis), output.start);
+    for index in (0..).take_while(|&index| node.operand(index).is_some()) {
+        let x = node.input(index)?;
+        // SAFETY: by the operator's rules, the inputs fill the output's axis and match its others.
+        unsafe { transfer(v, node, x.dims(), (x.start, x.steps()), (to, output.steps()))? };
+        to = Address(to.at(*x.dims().get(axis)? as usize * *output.steps().get(axis)? as usize));
+    }
+    Some(())
+}
+
+/// Copies the element at each index into `dims`.
+///
+/// # Safety
+/// Each index must lead to an element of an input, and to one of the output that no other leads to.
+unsafe fn transfer<V: Isa>(
+    v: V,
+    node: &Node<'_>,
+    dims: &[u32],
+    from: (Address, Steps),
+    to: (Address, Steps),
+) -> Option<()> {
+    let size = node.output.element_size();
+    let mut walk = Walk::new([to.0, from.0, from.0], dims, [to.1, from.1, from.1]);
+    let is_next = |step: isize| step == size as isize;
+    if !walk.axes[0].steps.into_iter().all(is_next) {
+        // Rows that run along the input let both sides be read and written a vector at a time.
+        if let Some(along_input) = walk.axes.iter().skip(1).position(|axis| is_next(axis.steps[1])) {
+            walk.axes.swap(1, along_input + 1);
+        }
+    }
+    // SAFETY: the caller's promise.
+    walk.planes(node, 2 * size, &|plane| unsafe {
+        match size {
+            _ if plane.columns.steps.into_iter().all(is_next) => v.enter(
+                #[inline(always)]
+                || copy_rows::<V>(plane, size),
+            ),
+            1 => v.enter(
+                #[inline(always)]
+                || scatter::<V, 1, 16>(v, plane),
+            ),
+            4 => v.enter(
+                #[inline(always)]
+                || scatter::<V, 4, 4>(v, plane),
+            ),
+            2 => copy_elements::<2>(plane),
+            _ => copy_elements::<8>(plane),
+        }
+    });
+    Some(())
+}
+
+/// # Safety
+/// The plane must lie in its operands, with each row's elements side by side.
+#[inline(always)]
+unsafe fn copy_rows<V: Isa>(plane: &Plane, size: usize) {
+    for row in 0..plane.rows.len {
+        let [to, from, _] = plane.row(row);
+        // SAFETY: the caller's promise.
+        unsafe { copy::<V>(from, to, plane.columns.len * size) };
+    }
+}
+
+/// Transposes squares of `SIDE` elements in registers, if the plane is a transposition and has room for one.
+///
+/// # Safety
+/// The plane must lie in its operands, whose elements are `SIZE` bytes.
+#[inline(always)]
+unsafe fn scatter<V: Isa, const SIZE: usize, const SIDE: usize>(v: V, plane: &Plane) {
+    let Plane { starts: [to, from, _], rows, columns } = *plane;
+    let (to_pitch, from_pitch) = (rows.steps[0], columns.steps[1]);
+    if [columns.steps[0], rows.steps[1]] != [SIZE as isize; 2] || rows.len.min(columns.len) < SIDE {
+        // SAFETY: the caller's promise.
+        return unsafe { copy_elements::<SIZE>(plane) };
+    }
+    // Bands of rows keep the lines that are being written in the cache. The last square of an axis may repeat some work.
+    for band in (0..rows.len).step_by(4 * LANES) {
+        for column in (0..columns.len).step_by(SIDE).map(|column| column.min(columns.len - SIDE)) {
+            for row in (band..rows.len.min(band + 4 * LANES)).step_by(SIDE).map(|row| row.min(rows.len - SIDE)) {
+                let mut square = [v.splat_byte(0); SIDE];
+                for (vector, column) in square.iter_mut().zip(column as isize..) {
+                    // SAFETY: the square lies in the plane.
+                    *vector = unsafe { load(from.offset(column * from_pitch).add(row * SIZE)) };
+                }
+                for _ in 0..SIDE.ilog2() {
+                    let before = square;
+                    let (first, second) = before.split_at(SIDE / 2);
+                    for (pair, (&a, &b)) in square.as_chunks_mut().0.iter_mut().zip(first.iter().zip(second)) {
+                        *pair = v.interleave::<SIZE>(a, b);
+                    }
+                }
+                for (&vector, row) in square.iter().zip(row as isize..) {
+                    // SAFETY: the square lies in the plane.
+                    unsafe { store(to.offset(row * to_pitch).add(column * SIZE), vector) };
+                }
+            }
+        }
+    }
+}
+
+/// Goes along the longer axis, in stretches that stay in the cache while the shorter one is crossed.
+///
+/// # Safety
+/// The plane must lie in its operands, whose elements are `SIZE` bytes.
+#[inline(never)]
+unsafe fn copy_elements<const SIZE: usize>(plane: &Plane) {
+    const STRETCH: usize = 256;
+    let Plane { starts: [to, from, _], rows, columns } = *plane;
+    let [short, long]: [Axis; 2] = if rows.len < columns.len { [rows, columns] } else { [columns, rows] };
+    for start in (0..long.len).step_by(STRETCH) {
+        for across in 0..short.len as isize {
+            for along in start as isize..long.len.min(start + STRETCH) as isize {
+                // SAFETY: the element is in the plane.
+                unsafe {
+                    let element: [u8; SIZE] = load(from.offset(across * short.steps[1] + along * long.steps[1]));
+                    store(to.offset(across * short.steps[0] + along * long.steps[0]), element);
+                }
+            }
+        }
+    }
+}

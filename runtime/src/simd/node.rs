@@ -1,0 +1,132 @@
+//! A node's operands as addresses, since threads write the output while they read an input that may lie between its rows.
+
+use super::tasks::Crew;
+use crate::call::{Call, Operand};
+use crate::format::limits::MAX_RANK;
+use crate::format::op::Op;
+use crate::format::plan::Region;
+
+/// An address that threads may share.
+#[derive(Clone, Copy)]
+pub(super) struct Address(pub(super) *mut u8);
+
+// SAFETY: an address does nothing by itself. Each driver gives its tasks separate parts of the output.
+unsafe impl Send for Address {}
+// SAFETY: as above.
+unsafe impl Sync for Address {}
+
+impl Address {
+    #[inline(always)]
+    pub(super) fn at(self, offset: usize) -> *mut u8 {
+        self.0.wrapping_add(offset)
+    }
+}
+
+/// A tensor in row-major order, all of whose rows are known to lie in the arena or in the file.
+#[derive(Clone, Copy)]
+pub(super) struct Tensor<'n> {
+    pub(super) operand: Operand<'n>,
+    pub(super) start: Address,
+    pub(super) rows: usize,
+    pub(super) pitch: usize,
+}
+
+impl Tensor<'_> {
+    pub(super) fn dims(&self) -> &[u32] {
+        &self.operand.ty.shape
+    }
+
+    pub(super) fn element_size(&self) -> usize {
+        self.operand.ty.element.size() as usize
+    }
+
+    pub(super) fn row_bytes(&self) -> usize {
+        self.operand.row_len() * self.element_size()
+    }
+
+    pub(super) fn is_dense(&self) -> bool {
+        self.rows == 1 || self.pitch == self.row_bytes()
+    }
+
+    #[inline(always)]
+    pub(super) fn row(&self, row: usize) -> *mut u8 {
+        self.start.at(row * self.pitch)
+    }
+
+    /// The bytes between neighbours along each axis; zero where there is only one, so that it repeats.
+    pub(super) fn steps(&self) -> [isize; MAX_RANK] {
+        steps(self.dims(), self.element_size(), self.pitch)
+    }
+
+    fn region(&self) -> Option<Region> {
+        Region::pitched(&self.operand.ty, self.operand.offset() as u32, self.pitch as u32)
+    }
+}
+
+/// [`Tensor::steps`] for any shape and pitch.
+pub(super) fn steps(dims: &[u32], element_size: usize, pitch: usize) -> [isize; MAX_RANK] {
+    let (mut steps, mut next) = ([0; MAX_RANK], element_size);
+    for (from_last, (step, &dim)) in steps.iter_mut().zip(dims).rev().enumerate() {
+        *step = if dim == 1 { 0 } else { next as isize };
+        next = if from_last == 0 { pitch } else { next * dim as usize };
+    }
+    steps
+}
+
+/// A validated node, about to run. Its output and its scratch are its own to write, while it lives.
+pub(super) struct Node<'n> {
+    pub(super) op: Op<'n>,
+    pub(super) output: Tensor<'n>,
+    pub(super) scratch: Address,
+    pub(super) scratch_len: usize,
+    crew: Crew,
+    inputs: &'n dyn Fn(usize) -> Option<Operand<'n>>,
+    arena: (Address, usize),
+}
+
+impl<'n> Node<'n> {
+    /// Lends the node to `run`, so that it cannot outlive its hold on the arena.
+    pub(super) fn lend(call: &mut Call<'n>, crew: Crew, run: impl FnOnce(&Self) -> Option<()>) -> Option<()> {
+        let scratch_len = call.arena.get(call.scratch.clone())?.len();
+        let arena = (Address(call.arena.as_mut_ptr()), call.arena.len());
+        run(&Self {
+            op: call.op,
+            output: tensor(call.output, arena)?,
+            scratch: Address(arena.0.at(call.scratch.start)),
+            scratch_len,
+            crew,
+            inputs: call.inputs,
+            arena,
+        })
+    }
+
+    pub(super) fn operand(&self, index: usize) -> Option<Operand<'n>> {
+        (self.inputs)(index)
+    }
+
+    pub(super) fn input(&self, index: usize) -> Option<Tensor<'n>> {
+        tensor(self.operand(index)?, self.arena)
+    }
+
+    pub(super) fn constant(&self, index: usize) -> Option<&'n [u8]> {
+        self.operand(index)?.constant
+    }
+
+    /// Whether the output may lie on `input`, in place or trailing.
+    pub(super) fn overwrites(&self, input: &Tensor<'_>) -> bool {
+        let regions = input.region().zip(self.output.region());
+        input.operand.constant.is_none() && regions.is_none_or(|(input, output)| !input.is_disjoint(&output))
+    }
+
+    /// How many threads `work` deserves, counted in vector operations.
+    pub(super) fn workers(&self, work: usize) -> usize {
+        (work / self.crew.least_work).clamp(1, self.crew.threads.max(1))
+    }
+}
+
+fn tensor<'n>(operand: Operand<'n>, arena: (Address, usize)) -> Option<Tensor<'n>> {
+    let (base, len) = operand.constant.map_or(arena, |data| (Address(data.as_ptr().cast_mut()), data.len()));
+    let rows = operand.len().checked_div(operand.row_len())?;
+    let tensor = Tensor { operand, start: Address(base.at(operand.offset())), rows, pitch: operand.pitch() };
+    (tensor.region()?.end() as usize <= len).then_some(tensor)
+}

@@ -1,0 +1,257 @@
+//! Softmax and the reductions along the last axis, which work on each row by itself.
+
+use super::activation::{exp_minus, max};
+use super::isa::{Isa, LANES, load, store};
+use super::node::{Node, Tensor};
+use super::tasks::share_stretches;
+use crate::format::op::{Clamp, Op, ReduceFn};
+use crate::kernels::softmax::{Divisor, exp_below};
+
+const VECTOR: usize = LANES * size_of::<f32>();
+/// Longer rows are left to the reference kernel, which adds floats in blocks.
+const LONGEST_ROW: usize = 1 << 20;
+/// Rows that go through each pass together, since one short row is a single chain of slow instructions.
+const BATCH: usize = 8;
+
+/// One row of floats.
+#[derive(Clone, Copy)]
+struct Row {
+    start: *mut u8,
+    bytes: usize,
+}
+
+impl Row {
+    #[inline(always)]
+    fn of(tensor: &Tensor<'_>, row: usize) -> Self {
+        Self { start: tensor.row(row), bytes: tensor.row_bytes() }
+    }
+
+    /// Combines all elements, first in lanes and then across them. `neutral` changes nothing.
+    ///
+    /// # Safety
+    /// The row must be readable.
+    #[inline(always)]
+    unsafe fn fold<V: Isa>(self, v: V, neutral: f32, combine: impl Fn(V::Floats, V::Floats) -> V::Floats) -> f32 {
+        const LANE_OFFSETS: [f32; LANES] =
+            [0., 4., 8., 12., 16., 20., 24., 28., 32., 36., 40., 44., 48., 52., 56., 60.];
+        let (mut lanes, whole) = (v.splat(neutral), self.bytes / VECTOR * VECTOR);
+        // SAFETY: each access ends with the row.
+        unsafe {
+            for at in (0..whole).step_by(VECTOR) {
+                lanes = combine(lanes, load(self.start.add(at)));
+            }
+            if whole < self.bytes {
+                let (left, offsets) = (self.bytes - whole, load(LANE_OFFSETS.as_ptr().cast()));
+                let last = v.load_first(self.start.add(whole), left);
+                lanes = combine(lanes, v.if_less(offsets, v.splat(left as f32), last, v.splat(neutral)));
+            }
+            lanes = combine(lanes, swapped::<V, 8>(lanes));
+            lanes = combine(lanes, swapped::<V, 4>(lanes));
+            lanes = combine(lanes, swapped::<V, 2>(lanes));
+            lanes = combine(lanes, swapped::<V, 1>(lanes));
+            load((&raw const lanes).cast())
+        }
+    }
+
+    /// # Safety
+    /// This row must be writable, and `from` readable and as long.
+    #[inline(always)]
+    unsafe fn set<V: Isa>(self, v: V, from: Self, function: impl Fn(V::Floats) -> V::Floats) {
+        let (whole, left) = (self.bytes / VECTOR * VECTOR, self.bytes % VECTOR);
+        // SAFETY: each access ends with its row.
+        unsafe {
+            for at in (0..whole).step_by(VECTOR) {
+                store(self.start.add(at), function(load(from.start.add(at))));
+            }
+            if left > 0 {
+                v.store_part(self.start.add(whole), function(v.load_first(from.start.add(whole), left)), 0..left);
+            }
+        }
+    }
+}
+
+/// Exchanges the lanes that are `DISTANCE` apart.
+#[inline(always)]
+fn swapped<V: Isa, const DISTANCE: usize>(x: V::Floats) -> V::Floats {
+    // SAFETY: the vector is sixteen floats.
+    let lanes: [f32; LANES] = unsafe { load((&raw const x).cast()) };
+    let mut swapped = lanes;
+    for (lane, value) in swapped.iter_mut().enumerate() {
+        *value = *lanes.get(lane ^ DISTANCE).unwrap_or(value);
+    }
+    // SAFETY: as above.
+    unsafe { load(swapped.as_ptr().cast()) }
+}
+
+pub(super) fn reduce_rows<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let (Op::Reduce(reduce), x, output) = (node.op, node.input(0)?, node.output) else { return None };
+    let (function, len) = (reduce.function, x.operand.row_len());
+    if x.rows != output.rows || len > LONGEST_ROW || !matches!(function, ReduceFn::SUM | ReduceFn::MEAN | ReduceFn::MAX)
+    {
+        return None;
+    }
+    share_stretches(node.workers(x.rows * (len / LANES + 8)), x.rows, &|rows| {
+        // SAFETY: the caller found floats, and each task has its own rows.
+        v.enter(
+            #[inline(always)]
+            || unsafe {
+                for row in rows {
+                    let result = match function {
+                        ReduceFn::MAX => Row::of(&x, row).fold(
+                            v,
+                            f32::NEG_INFINITY,
+                            #[inline(always)]
+                            |a, b| max(v, a, b),
+                        ),
+                        _ => Row::of(&x, row).fold(
+                            v,
+                            0.0,
+                            #[inline(always)]
+                            |a, b| v.add(a, b),
+                        ),
+                    };
+                    store(output.row(row), if function == ReduceFn::MEAN { result / len as f32 } else { result });
+                }
+            },
+        );
+    });
+    Some(())
+}
+
+pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let (Op::Softmax(softmax), x, output) = (node.op, node.input(0)?, node.output) else { return None };
+    if usize::from(softmax.axis) + 1 != x.dims().len() || x.operand.row_len() > LONGEST_ROW {
+        return None;
+    }
+    share_stretches(node.workers(x.rows * (x.row_bytes() / VECTOR + 1) * 24), x.rows, &|rows| {
+        // SAFETY: the operator's rules make both tensors floats of one shape, and each task has its own rows.
+        v.enter(
+            #[inline(always)]
+            || unsafe {
+                for first in rows.clone().step_by(BATCH) {
+                    let (batch, mut largest) = (first..rows.end.min(first + BATCH), [0.0; BATCH]);
+                    // A NaN may be lost here, but it makes the total one.
+                    for (row, largest) in batch.clone().zip(&mut largest) {
+                        *largest = Row::of(&x, row).fold(
+                            v,
+                            f32::NEG_INFINITY,
+                            #[inline(always)]
+                            |a, b| v.if_less(a, b, b, a),
+                        );
+                    }
+                    for (row, &largest) in batch.clone().zip(&largest) {
+                        Row::of(&output, row).set(
+                            v,
+                            Row::of(&x, row),
+                            #[inline(always)]
+                            |x| exp_minus(v, v.sub(v.splat(largest), x)),
+                        );
+                    }
+                    for (row, &largest) in batch.zip(&largest) {
+                        let to = Row::of(&output, row);
+                        let total = to.fold(
+                            v,
+                            0.0,
+                            #[inline(always)]
+                            |a, b| v.add(a, b),
+                        );
+                        if softmax.log == 1 {
+                            let log_total = v.splat(libm::logf(total));
+                            to.set(
+                                v,
+                                Row::of(&x, row),
+                                #[inline(always)]
+                                |x| v.sub(v.sub(x, v.splat(largest)), log_total),
+                            );
+                        } else {
+                            to.set(
+                                v,
+                                to,
+                                #[inline(always)]
+                                |exp| v.mul(exp, v.splat(1.0 / total)),
+                            );
+                        }
+                    }
+                }
+            },
+        );
+    });
+    Some(())
+}
+
+/// There are only 256 exponentials, so they are tabulated.
+pub(super) fn quantized<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    /// The table costs as much as the reference kernel does on half its entries.
+    const FEWEST_ELEMENTS: usize = 128;
+    /// The total of a longer row may saturate.
+    const LONGEST_ROW: usize = 4095;
+    let (Op::QSoftmax(to_q5), x, output) = (node.op, node.input(0)?, node.output) else { return None };
+    let len = x.operand.row_len();
+    if x.operand.len() < FEWEST_ELEMENTS || len > LONGEST_ROW {
+        return None;
+    }
+    let table = core::array::from_fn(|below| exp_below(i8::MAX, i8::MAX.wrapping_sub_unsigned(below as u8), &to_q5));
+    share_stretches(node.workers(x.operand.len() * 4), x.rows, &|rows| {
+        // SAFETY: the operator's rules make both tensors bytes of one shape, apart. Each task has its own rows.
+        v.enter(
+            #[inline(always)]
+            || unsafe {
+                let (x, output) = (x, output);
+                let vectors = |row| core::slice::from_raw_parts(x.row(row).cast::<i8>(), len).chunks(LANES);
+                for first in rows.clone().step_by(BATCH) {
+                    let batch = first..rows.end.min(first + BATCH);
+                    // Each row keeps its last exponentials, which for a short one are all of them.
+                    let (mut kept, mut totals) = ([(0, [0; LANES]); BATCH], [0; BATCH]);
+                    for ((row, (largest, exps)), total) in batch.clone().zip(&mut kept).zip(&mut totals) {
+                        *largest = i8::MIN;
+                        for values in vectors(row) {
+                            *largest = filled(values).into_iter().fold(*largest, i8::max);
+                        }
+                        for values in vectors(row) {
+                            *exps = exponentials(&table, *largest, values);
+                            let terms =
+                                v.shift_right(load(exps.as_ptr().cast()), v.splat_integer(Divisor::TERM_SHIFT as i32));
+                            *total += load::<[i32; LANES]>((&raw const terms).cast()).iter().sum::<i32>();
+                        }
+                    }
+                    for ((row, (largest, last)), total) in batch.zip(&kept).zip(totals) {
+                        let Divisor { reciprocal, to_steps } = Divisor::new(total);
+                        // Past 31 bits of shift, every share is zero.
+                        let reciprocal = v.splat_integer(if to_steps > 31 { 0 } else { reciprocal });
+                        let (bits, mut at) = (v.splat_integer(to_steps.min(31) as i32), 0);
+                        for values in vectors(row) {
+                            let exps = if at + LANES >= len { *last } else { exponentials(&table, *largest, values) };
+                            let steps = v.scale_down::<false>(load(exps.as_ptr().cast()), reciprocal, bits);
+                            v.store_part(
+                                output.row(row).add(at),
+                                v.narrow(steps, i8::MIN, Clamp::default()),
+                                0..values.len(),
+                            );
+                            at += LANES;
+                        }
+                    }
+                }
+            },
+        );
+    });
+    Some(())
+}
+
+/// Fills out a vector with the lowest value.
+#[inline(always)]
+fn filled(values: &[i8]) -> [i8; LANES] {
+    values.first_chunk().copied().unwrap_or_else(|| core::array::from_fn(|lane| *values.get(lane).unwrap_or(&i8::MIN)))
+}
+
+/// Zero past the end of `values`.
+#[inline(always)]
+fn exponentials(table: &[i32; 256], largest: i8, values: &[i8]) -> [i32; LANES] {
+    let mut exps = [0; LANES];
+    let entry =
+        |(exp, &x): (&mut i32, &i8)| *exp = *table.get(usize::from(largest.wrapping_sub(x) as u8)).unwrap_or(&0);
+    match values.first_chunk::<LANES>() {
+        Some(whole) => exps.iter_mut().zip(whole).for_each(entry),
+        None => exps.iter_mut().zip(values).for_each(entry),
+    }
+    exps
+}

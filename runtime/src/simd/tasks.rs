@@ -1,0 +1,62 @@
+//! Shares a node's tasks among the threads of the pool that is running it.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+/// More threads than this share their queues.
+const MOST_QUEUES: usize = 16;
+
+/// The threads that a node may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Crew {
+    pub(crate) threads: usize,
+    /// The vector operations that repay the waking of one.
+    pub(crate) least_work: usize,
+}
+
+/// On a cache line of its own.
+#[repr(align(64))]
+struct Cursor(AtomicUsize);
+
+/// What one thread does, given its number and the tasks that fall to it.
+type Work<'w> = dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync + 'w;
+
+/// Runs each of `tasks` once. A single worker takes them in order, on this thread.
+///
+/// Each worker starts on its own stretch, which is likely to read what it wrote for the last node and still has in its
+/// cache. Then it helps the others.
+pub(super) fn share(workers: usize, tasks: usize, work: &Work<'_>) {
+    let workers = workers.min(tasks);
+    if workers <= 1 {
+        return work(0, &mut (0..tasks));
+    }
+    let queues = workers.min(MOST_QUEUES);
+    let cursors = [const { Cursor(AtomicUsize::new(0)) }; MOST_QUEUES];
+    let take = |queue: usize| {
+        let stretch = part(tasks, queues, queue);
+        Some(stretch.start + cursors.get(queue)?.0.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < stretch.end)
+    };
+    fork(0..workers, &|worker| {
+        let own_first = (worker..worker + queues).map(|queue| queue % queues);
+        work(worker, &mut own_first.flat_map(|queue| core::iter::from_fn(move || take(queue))));
+    });
+}
+
+/// Splits `len` items into a few stretches for each worker.
+pub(super) fn share_stretches(workers: usize, len: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    let tasks = if workers == 1 { 1 } else { len.min(4 * workers) };
+    share(workers, tasks, &|_, mine| mine.for_each(|task| work(part(len, tasks, task))));
+}
+
+/// One of `parts` nearly equal stretches of `len` items.
+pub(super) fn part(len: usize, parts: usize, index: usize) -> Range<usize> {
+    len * index / parts..len * (index + 1) / parts
+}
+
+fn fork(workers: Range<usize>, work: &(dyn Fn(usize) + Sync)) {
+    if workers.len() == 1 {
+        return work(workers.start);
+    }
+    let middle = workers.start + workers.len() / 2;
+    rayon_core::join(|| fork(workers.start..middle, work), || fork(middle..workers.end, work));
+}

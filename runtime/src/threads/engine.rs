@@ -1,0 +1,52 @@
+//! A session's choice of vector kernels and of threads.
+
+use rayon_core::ThreadPool;
+
+use super::Threads;
+use crate::call::Call;
+use crate::simd::Crew;
+use crate::{InstructionSet, Session};
+
+/// A graph with fewer multiply-accumulates than this ends before another thread could wake.
+const FEWEST_MACS: u64 = 16 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Engine<'a> {
+    instruction_set: InstructionSet,
+    pub(crate) threads: Option<&'a Threads>,
+    pub(crate) least_work: usize,
+}
+
+impl Default for Engine<'_> {
+    fn default() -> Self {
+        Self { instruction_set: InstructionSet::default(), threads: None, least_work: 8192 }
+    }
+}
+
+impl<'a> Engine<'a> {
+    /// The pool that a run must move to, unless this thread is one of its own.
+    pub(crate) fn pool_to_enter(&self) -> Option<&'a ThreadPool> {
+        let threads = self.threads.filter(|_| self.instruction_set != InstructionSet::PORTABLE)?;
+        threads.pool().filter(|pool| pool.current_thread_index().is_none())
+    }
+
+    /// Runs a node on a vector kernel, or writes nothing and gives `None`.
+    pub(crate) fn run(&self, call: &mut Call<'_>) -> Option<()> {
+        let pool = self.threads.and_then(|threads| threads.pool.get()?.as_ref());
+        let current_pool = pool.filter(|pool| pool.current_thread_index().is_some());
+        let threads = current_pool.map_or(1, ThreadPool::current_num_threads);
+        self.instruction_set.run(call, Crew { threads, least_work: self.least_work })
+    }
+}
+
+impl<'a> Session<'a> {
+    /// Shares each large node among `threads`. A graph that is too small to gain stays on the caller's thread.
+    pub fn set_threads(&mut self, threads: &'a Threads) {
+        self.engine.threads = (threads.count > 1 && self.graph().macs() >= FEWEST_MACS).then_some(threads);
+    }
+
+    /// Runs on these kernels instead of the fastest, to test or to time them.
+    pub fn set_instruction_set(&mut self, instruction_set: InstructionSet) {
+        self.engine.instruction_set = instruction_set;
+    }
+}
