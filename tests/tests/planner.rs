@@ -1,6 +1,6 @@
 //! The planner shares the bytes that it should. That its plans are safe is a property in `generated.rs`.
 
-use cbm_format::op::{Activation, Along, Conv, Op, Pool, Span, Window};
+use cbm_format::op::{Activation, Along, Binary, BinaryFn, Conv, Op, Pool, Span, Window};
 use cbm_format::{ElementType, ErrorKind, TensorType};
 use cbm_writer::plan::{Step, order};
 use cbm_writer::{Builder, Constant, Error, Goal, GraphBuilder, Handle, Plan, Scratch};
@@ -114,7 +114,8 @@ fn blur(graph: &mut GraphBuilder<'_, '_>, x: Handle) -> Result<Handle, Error> {
 
 fn pointwise(graph: &mut GraphBuilder<'_, '_>, x: Handle, channels: u32) -> Result<Handle, Error> {
     let inputs = graph.type_of(x)?.shape.row_len();
-    let weights = graph.constant(Constant::new([channels, 1, 1, inputs], &[1f32; 16][..(channels * inputs) as usize]))?;
+    let weights =
+        graph.constant(Constant::new([channels, 1, 1, inputs], &[1f32; 16][..(channels * inputs) as usize]))?;
     let bias = graph.constant(Constant::new([channels], &[0f32; 4][..channels as usize]))?;
     graph.node(Op::Conv(Conv::default()), &[x, weights, bias])
 }
@@ -180,4 +181,19 @@ fn the_branch_that_leaves_less_behind_runs_first() {
     let branches = |second_peak| steps(&[(1, &[]), (50, &[0]), (second_peak, &[0]), (1, &[2]), (1, &[1, 3])]);
     assert_eq!(order(&branches(100), &[4]), [0, 2, 3, 1, 4]);
     assert_eq!(order(&branches(1), &[4]), [0, 1, 2, 3, 4], "an order that is as good as any stays");
+}
+
+#[test]
+fn residual_blocks_of_many_widths_pack_close_to_their_widest() {
+    let plan = plan(Goal::Within(0), |graph| {
+        let x = graph.input(TensorType::new(ElementType::F32, [1, 32, 16, 1]))?;
+        [2, 4, 3, 4, 4, 2, 3].into_iter().cycle().take(40).try_fold(x, |x, channels| {
+            let wide = pointwise(graph, x, channels)?;
+            let blurred = blur(graph, wide)?;
+            let narrow = pointwise(graph, blurred, 1)?;
+            [wide, blurred, narrow].into_iter().try_for_each(|node| graph.set_scratch(node, 40 * channels))?;
+            graph.node(Op::Binary(Binary::of(BinaryFn::ADD)), &[narrow, x])
+        })
+    });
+    assert!(plan.unwrap().arena_len <= IMAGE + IMAGE / 4 + 3 * LINE);
 }

@@ -110,6 +110,11 @@ struct Attempt {
 /// # Panics
 /// It may, if a step reads a later one or breaks its operator's rules.
 pub fn plan(steps: &[Step<'_>], outputs: &[usize], goal: Goal) -> Result<Plan, ErrorKind> {
+    plan_up_to(steps, outputs, goal, MAX_ARENA_BYTES)
+}
+
+/// Like [`plan`], but an arena of more than `most` bytes is an error, which it most often finds without a search.
+pub fn plan_up_to(steps: &[Step<'_>], outputs: &[usize], goal: Goal, most: u32) -> Result<Plan, ErrorKind> {
     let live_until = lifetimes(steps, outputs);
     let total_lifetime: u64 = live_until.iter().enumerate().map(|(born, last)| (last - born) as u64).sum();
     if total_lifetime > steps.len() as u64 * u64::from(MAX_MEAN_LIFETIME) {
@@ -126,7 +131,7 @@ pub fn plan(steps: &[Step<'_>], outputs: &[usize], goal: Goal) -> Result<Plan, E
     let has_parts = steps.iter().any(|step| matches!(step.op, Some(Op::Slice(_) | Op::Concat(_))));
     let mut best: Option<Plan> = None;
     for attempt in attempts.iter().filter(|attempt| attempt.view_parts || has_parts) {
-        let most = best.as_ref().map_or(MAX_ARENA_BYTES, |best| best.arena_len.saturating_sub(1));
+        let most = best.as_ref().map_or(most.min(MAX_ARENA_BYTES), |best| best.arena_len.saturating_sub(1));
         best = attempt.plan(steps, &live_until, goal, most).or(best);
     }
     best.ok_or(ErrorKind::TensorTooLarge)

@@ -37,6 +37,7 @@ pub(super) struct Block {
 }
 
 /// A block may not start more than `after` and less than `before` bytes past the start of `other`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Conflict {
     pub(super) other: usize,
     after: i64,
@@ -122,8 +123,14 @@ impl Puzzle {
 
     /// Every way in which `block` could write over another's live data, or have its own written over.
     pub(super) fn conflicts(&self, block: usize) -> Vec<Conflict> {
-        let mut conflicts = Vec::new();
+        let (mut conflicts, mut distinct) = (Vec::new(), 0);
         for &own in &self.blocks[block].pieces {
+            // A long run of nodes in place meets the same neighbours again and again.
+            if conflicts.len() > 2 * distinct {
+                conflicts.sort();
+                conflicts.dedup();
+                distinct = conflicts.len();
+            }
             conflicts.extend(self.live_at(own).filter_map(|live| self.conflict(own, live)));
             for writer in own + 1..self.pieces.len().min(self.pieces[own].live_until + 1) {
                 conflicts.extend(self.conflict(writer, own).map(|Conflict { after, before, .. }| Conflict {

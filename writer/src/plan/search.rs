@@ -4,17 +4,22 @@
 //! where there is room. No greedy rule sees that coming, so several partial placements are carried along.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::Scratch;
 use super::puzzle::{Demand, Puzzle, aligned_down, aligned_up, free_offsets};
 
 const WIDEST_BEAM: usize = 24;
 
-/// The beam narrows so that its width times the mean number of live pieces stays below this.
+/// The beam narrows so that its width times the mean number of live pieces stays below this. In a graph so
+/// crowded that no beam is left, the greedy packing stands.
 const BEAM_AREA: usize = 384;
 
 /// How many free ranges are tried for a block, at each end of the arena.
 const RANGES_PER_END: usize = 2;
+
+/// An outline gives offsets only to one part in this many of the arena.
+const OUTLINE_STEPS: i64 = 16;
 
 /// A placement of the blocks so far.
 #[derive(Clone)]
@@ -39,7 +44,10 @@ struct Search<'p> {
 /// Each block's offset. Of the placements that it finds, this one starves the least work of its ideal scratch.
 pub(super) fn search(puzzle: &Puzzle, demand: Demand, ceiling: i64) -> Option<Vec<i64>> {
     let lives = puzzle.pieces.iter().enumerate().map(|(born, piece)| piece.live_until + 1 - born);
-    let width = (BEAM_AREA * puzzle.pieces.len() / lives.sum::<usize>().max(1)).clamp(2, WIDEST_BEAM);
+    let width = (BEAM_AREA * puzzle.pieces.len() / lives.sum::<usize>().max(1)).min(WIDEST_BEAM);
+    if width < 2 {
+        return None;
+    }
     let empty = Partial { offsets: Vec::new(), starved_work: 0, choice: 0, newest: None };
     let mut search = Search { puzzle, ceiling, active: Vec::new(), beam: vec![empty] };
     // Each choice is an offset, and the choice before it.
@@ -122,9 +130,14 @@ impl Search<'_> {
         let live: Vec<usize> = self.puzzle.live_at(step).filter(lives_on).collect();
         let mut beam = std::mem::take(&mut self.beam);
         beam.sort_by_cached_key(|partial| Reverse(self.widest_gap(partial, &live)));
-        beam[width / 2..].sort_by_key(|partial| partial.starved_work);
-        beam.truncate(width);
-        self.beam = beam;
+        // Placements that differ by a few bytes would crowd out all others, so one of each outline comes first.
+        let (mut outlines, grain) = (BTreeSet::new(), self.ceiling / OUTLINE_STEPS + 1);
+        let outline = |partial: &Partial| partial.offsets.iter().map(|offset| offset / grain).collect::<Vec<_>>();
+        let mut ranked: Vec<_> =
+            beam.into_iter().map(|partial| (!outlines.insert(outline(&partial)), partial)).collect();
+        ranked.sort_by_key(|&(is_repeat, _)| is_repeat);
+        ranked[width * 3 / 4..].sort_by_key(|(_, partial)| partial.starved_work);
+        self.beam = ranked.into_iter().take(width).map(|(_, partial)| partial).collect();
     }
 
     fn widest_gap(&self, partial: &Partial, live: &[usize]) -> i64 {

@@ -9,6 +9,9 @@ use cbm_writer::format::op::{Along, Op, Span};
 use super::band::{Band, Wanted, narrowed, reach};
 use super::program::{Node, Operand, Program, Role};
 
+/// How many nodes strips may add, beyond doubling the program. It keeps the time to plan them in proportion.
+const MOST_ADDED_NODES: usize = 1 << 14;
+
 /// Consecutive nodes, of which only the last is read by any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Cut {
@@ -18,7 +21,7 @@ pub(super) struct Cut {
     pub(super) height: u32,
 }
 
-/// `cuts` are in order, and apart. `None` if one holds a node that cannot make its band alone.
+/// `cuts` are in order, and apart. `None` if they make too many nodes, or a node cannot make its band alone.
 pub(super) fn cut<'g>(old: &Program<'g>, cuts: &[Cut]) -> Option<Program<'g>> {
     let mut cutter = Cutter { old, new: old.without_nodes(), positions: vec![0; old.nodes.len()] };
     let mut next = 0;
@@ -26,6 +29,9 @@ pub(super) fn cut<'g>(old: &Program<'g>, cuts: &[Cut]) -> Option<Program<'g>> {
         cutter.copy(next..cut.first);
         cutter.positions[cut.last] = cutter.strips(cut)?;
         next = cut.last + 1;
+        if cutter.new.nodes.len() > next + old.nodes.len() + MOST_ADDED_NODES {
+            return None;
+        }
     }
     cutter.copy(next..old.nodes.len());
     cutter.new.outputs = old.outputs.iter().map(|&output| cutter.positions[output]).collect();

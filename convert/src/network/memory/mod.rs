@@ -52,7 +52,7 @@ pub(super) fn lay_out<'g>(graph: &'g Graph, whole: &BTreeSet<Id>, options: &Opti
     if uncut.arena_len() <= aim {
         return Ok(uncut);
     }
-    let (layout, least_ram) = in_strips(uncut, whole, aim, goal, options.limits.tensors);
+    let (layout, least_ram) = in_strips(uncut, whole, aim, goal);
     if layout.arena_len() <= limit {
         return Ok(layout);
     }
@@ -67,15 +67,9 @@ pub(super) fn lay_out<'g>(graph: &'g Graph, whole: &BTreeSet<Id>, options: &Opti
 /// The fastest layout that fits `aim`, or else the smallest; and the least aim that would have found it.
 ///
 /// Budgets come from a ladder that does not depend on the aim, so that the size in an error does convert.
-fn in_strips<'g>(
-    uncut: Layout<'g>,
-    whole: &BTreeSet<Id>,
-    aim: u64,
-    goal: Goal,
-    most_nodes: usize,
-) -> (Layout<'g>, u64) {
+fn in_strips<'g>(uncut: Layout<'g>, whole: &BTreeSet<Id>, aim: u64, goal: Goal) -> (Layout<'g>, u64) {
     let choices = Choices::new(&uncut.program, whole);
-    let ladder = std::iter::successors(Some(choices.floor * 3 / 4), |&budget| Some(budget + budget / 32 + 1));
+    let ladder = std::iter::successors(Some(choices.floor * 7 / 8), |&budget| Some(budget + budget / 32 + 1));
     let mut rungs: Vec<_> = ladder
         .take_while(|&budget| budget < choices.ceiling)
         .map(|budget| (budget, choices.cheapest(budget)))
@@ -83,10 +77,6 @@ fn in_strips<'g>(
     rungs.dedup_by(|(_, higher), (_, lower)| higher == lower);
     // An estimate may be high, so budgets somewhat over the aim are worth a try.
     let least_aim = |budget: u64| budget - budget / 8;
-    let try_cuts = |cuts| {
-        let program = cut::cut(&uncut.program, cuts).filter(|program| program.nodes.len() <= most_nodes)?;
-        Layout::new(program, goal).ok()
-    };
 
     let (near, far) = rungs.split_at(rungs.partition_point(|&(budget, _)| least_aim(budget) <= aim));
     let (mut fits, mut smallest, mut least_ram) = (Vec::new(), None, uncut.arena_len());
@@ -94,7 +84,8 @@ fn in_strips<'g>(
         if fits.len() == FITS_COMPARED || least_aim(*budget) > least_ram.max(aim) {
             break;
         }
-        let Some(layout) = try_cuts(cuts) else { continue };
+        let Some(program) = cut::cut(&uncut.program, cuts) else { continue };
+        let Ok(layout) = Layout::up_to(program, goal, aim.max(least_ram - 1) as u32) else { continue };
         let needed = layout.arena_len().max(least_aim(*budget));
         if needed <= aim {
             fits.push(layout);
@@ -108,7 +99,11 @@ fn in_strips<'g>(
 
 impl<'g> Layout<'g> {
     fn new(program: Program<'g>, goal: Goal) -> Result<Self, cbm_writer::Error> {
-        let plan = plan::plan(&program.steps(), &program.outputs, goal)?;
+        Self::up_to(program, goal, u32::MAX)
+    }
+
+    fn up_to(program: Program<'g>, goal: Goal, most_bytes: u32) -> Result<Self, cbm_writer::Error> {
+        let plan = plan::plan_up_to(&program.steps(), &program.outputs, goal, most_bytes)?;
         Ok(Self { program, plan })
     }
 

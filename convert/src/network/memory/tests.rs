@@ -202,3 +202,17 @@ fn branches_that_the_source_interleaves_run_one_after_another() -> Result<()> {
     check(fitted, "branches");
     Ok(())
 }
+
+#[test]
+fn one_tap_convolutions_trail_safely_on_the_least_scratch() -> Result<()> {
+    for (channels, groups) in [(22, 1), (22, 2), (22, 22)] {
+        let mut cnn = Cnn::new(channels.into());
+        let x = cnn.input(ElementType::I8, [1, 9, 3, channels])?;
+        let y = (0..3).try_fold(x, |x, _| cnn.same_conv(x, channels, groups, 1))?;
+        let graph = cnn.finish(&[y]);
+        let layout = Layout::new(Program::new(&graph, Family::CortexM4)?, Goal::Within(0)).unwrap();
+        assert!(layout.arena_len() < 2 * graph.ty(x).bytes());
+        check(layout, &format!("{channels} channels in {groups} groups"));
+    }
+    Ok(())
+}
