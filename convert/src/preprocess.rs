@@ -170,7 +170,7 @@ fn unknown_scaling(ty: &TensorType) -> Error {
 }
 
 /// Calibration fits a quantised input to its data, so a very different range betrays a wrong scale.
-fn range_mismatch(ty: &TensorType, normalization: &[Normalization]) -> Option<String> {
+pub(crate) fn range_mismatch(ty: &TensorType, normalization: &[Normalization]) -> Option<String> {
     let (low, high) = real_range(ty)?;
     let ends = normalization.iter().flat_map(|n| [0.0, 255.0].map(|pixel| (pixel - n.mean.get()) * n.scale.get()));
     let (black, white) = (ends.clone().reduce(f32::min)?, ends.reduce(f32::max)?);

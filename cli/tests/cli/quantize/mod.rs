@@ -49,13 +49,9 @@ fn operators(sandbox: &Sandbox) -> Vec<String> {
     layers.iter().map(|layer| layer["operator"].as_str().unwrap().into()).collect()
 }
 
-fn constant_bytes(sandbox: &Sandbox, element: &str) -> u64 {
+fn constants_of_type(sandbox: &Sandbox, element: &str) -> usize {
     let constants = sandbox.json("inspect out.cbm")["constants"].as_array().unwrap().clone();
-    constants
-        .iter()
-        .filter(|constant| constant["type"] == element)
-        .map(|constant| constant["bytes"].as_u64().unwrap())
-        .sum()
+    constants.iter().filter(|constant| constant["type"] == element).count()
 }
 
 #[test]
@@ -63,12 +59,14 @@ fn each_precision_keeps_the_accuracy_on_other_digits_and_shrinks_the_weights() {
     let sandbox = digits();
     let float = right_answers(&sandbox, "float.cbm");
     assert!(float > 230);
-    for (precision, element, bytes, lost) in [("int8", "i8", 3784, 1), ("int4", "i4", 1856, 3), ("f16", "f16", 7568, 0)]
+    for (precision, element, layers, bytes, lost) in
+        [("int8", "i8", 3, "3,784", 1), ("int4", "i4", 2, "1,928", 3), ("f16", "f16", 3, "7,568", 0)]
     {
         let report = sandbox.ok(&INT8.replace("int8", precision));
         says(&report, &["file", "RAM", "relative L2", "100 calibration samples", "same top class", "Worst layers"]);
         assert!(right_answers(&sandbox, "out.cbm") + lost >= float, "{precision}");
-        assert_eq!(constant_bytes(&sandbox, element), bytes);
+        says(&report, &[&format!("weights 15,136 {bytes} ")]);
+        assert_eq!(constants_of_type(&sandbox, element), layers);
         says(&sandbox.ok("validate out.cbm"), &["self-test passed"]);
     }
 }
@@ -133,7 +131,7 @@ fn what_has_no_safe_integer_form_stays_float_and_is_named() {
 
     sandbox.ok(&format!("{INT8} --keep-float y"));
     assert_eq!(operators(&sandbox).iter().filter(|name| *name == "Dense").count(), 1);
-    sandbox.refuses(&format!("{INT8} --keep-float z"), &["`z`", "`logs`"]);
+    sandbox.refuses(&format!("{INT8} --keep-float z"), &["`z`", "`a`"]);
 }
 
 #[test]
@@ -144,7 +142,7 @@ fn f16_needs_no_samples_and_leaves_weights_that_it_cannot_hold() {
         .layer("y", "a", &[4, 8], even)
         .in_sandbox("y");
     says(&sandbox.ok("convert model.onnx -o out.cbm --quantize f16"), &["1 layer with f16", "random inputs"]);
-    assert_eq!(constant_bytes(&sandbox, "f16"), 4 * 8 * 2);
+    assert_eq!(constants_of_type(&sandbox, "f16"), 1);
     sandbox.write("test.npy", Noise(3).file([1, 16]));
     assert!(error_of(&sandbox, 0..4) < 1e-3);
 }

@@ -121,4 +121,5 @@ fn a_folder_is_preprocessed_by_the_contract_and_its_strays_are_skipped() {
     let planes = [40.0, 40.0, 40.0, 250.0, 100.0, 0.0, 30.0, 10.0, 200.0].map(|level: f32| [(level - 100.0) / 2.0; 16]);
     sandbox.write_array("samples.npy", [3, 3, 4, 4], planes.as_flattened());
     assert!(file_from(&sandbox, &format!("samples.npy {flags}")) == expected);
+    says(&sandbox.exits(0, &format!("{INT8} --scale 1/255")).stderr, &["pixels become 0.00 to 1.00", "check --mean"]);
 }

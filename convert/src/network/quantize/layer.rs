@@ -101,7 +101,7 @@ impl Layer {
 
 /// What the user knows a value as: its own name, or else that of the next value made from it that has one.
 pub(super) fn name_of(graph: &Graph, mut id: Id) -> String {
-    for (next, _) in graph.values().skip(id.0) {
+    for next in (id.0..graph.values().len()).map(Id) {
         if !graph.name(id).is_empty() {
             break;
         } else if graph.producer(next).is_some_and(|(_, inputs)| inputs.contains(&id)) {

@@ -24,7 +24,7 @@ mod steps;
 
 use std::collections::BTreeMap;
 
-use cbm_writer::format::ElementType;
+use cbm_writer::format::{ElementType, TensorType};
 
 use self::equalize::Gains;
 use self::grids::Grids;
@@ -38,6 +38,7 @@ pub use self::report::{FloatNode, Footprint, LayerError, OutputError, Report};
 use self::steps::Steps;
 use super::ir::{Graph, Id};
 use super::{Network, passes};
+use crate::preprocess::range_mismatch;
 use crate::samples::{Input, Samples};
 use crate::{Error, Family, ImageOptions, Options};
 
@@ -50,6 +51,8 @@ struct Outcome {
     /// For each output, where its ranges differ.
     parts: Vec<Parts>,
     layers: Vec<LayerError>,
+    /// Each input's type, quantised to the range of its samples.
+    inputs: Vec<TensorType>,
 }
 
 impl Network {
@@ -67,11 +70,18 @@ impl Network {
             "the model has no float convolution or dense layer, so it is quantised already or has no weights to \
              shrink; leave out --quantize"
         );
-        let samples = open_samples(float, choices, image, notes)?;
-        let Outcome { graph, parts, layers } = match choices.precision {
+        let samples = open_samples(float, choices, &image, notes)?;
+        let Outcome { graph, parts, layers, inputs } = match choices.precision {
             Precision::F16 => to_halves(float, &samples, choices, options.int8_edges)?,
             Precision::Int8 | Precision::Int4 => to_integers(float, &samples, choices, options.int8_edges)?,
         };
+        // Arrays that are scaled unlike the contract calibrate well, and the model then fails on photos.
+        // With int8 edges, writing the contract gives this note.
+        for (position, ty) in inputs.iter().enumerate().filter(|_| !options.int8_edges) {
+            notes.extend(
+                image(position).resolve(ty).ok().and_then(|recipe| range_mismatch(ty, recipe.contract().normalization)),
+            );
+        }
         let (compared, outputs) = measure::outputs(float, &graph, &parts, &samples)?;
         let report = Report {
             precision: choices.precision,
@@ -129,7 +139,7 @@ fn to_halves(float: &Graph, samples: &Samples, choices: &QuantizeOptions, int8_e
     let unfused = steps::unfuse(float)?;
     let ranges = Ranges::observe(&unfused, &Probe::new(&unfused)?, samples)?;
     let (graph, layers) = narrow::to_f16(float, &Layer::named(float, &choices.keep_float)?)?;
-    Ok(Outcome { graph, parts: Parts::of_outputs(&unfused, &ranges), layers })
+    Ok(Outcome { graph, parts: Parts::of_outputs(&unfused, &ranges), layers, inputs: Vec::new() })
 }
 
 fn to_integers(
@@ -190,5 +200,9 @@ fn to_integers(
     if weights.values().any(|rounded| rounded.element == ElementType::I4) {
         quantized = narrow::to_i4(&quantized)?;
     }
-    Ok(Outcome { graph: quantized, parts, layers })
+    let rounded = |&id: &Id| match steps.is_stored(id) {
+        true => TensorType { element: ElementType::I8, quantization: Some(ranges.whole(id).mapping()), ..graph.ty(id) },
+        false => graph.ty(id),
+    };
+    Ok(Outcome { graph: quantized, parts, layers, inputs: graph.inputs.iter().map(rounded).collect() })
 }
