@@ -51,6 +51,10 @@ if(NOT APPLE AND NOT MSVC)
   # Without this, a program holds every kernel and feature.
   target_link_options(cbm_static INTERFACE "LINKER:--gc-sections")
 endif()
+if(CBM_RUST_TARGET MATCHES "-none")
+  # Rust's objects say that the stack is not executable and GCC's say nothing, which GNU ld would warn of.
+  target_link_options(cbm_static INTERFACE "LINKER:-z,noexecstack")
+endif()
 if(TARGET cbm_shared)
   add_library(cbm::shared ALIAS cbm_shared)
   if(CMAKE_SYSTEM_NAME STREQUAL Linux)

@@ -197,6 +197,9 @@ extern const struct cbm_kernel *const cbm_all_kernels[];
 // The code that runs one operator. `cbm embed` declares the ones that a model needs.
 typedef struct cbm_kernel cbm_kernel;
 
+// A pool of threads, which sessions may share. The library for microcontrollers has none.
+typedef struct cbm_threads cbm_threads;
+
 // CBM_OK, or a CBM_ERROR code. The numbers never change.
 typedef uint32_t cbm_status;
 
@@ -575,6 +578,15 @@ cbm_status cbm_tensor_label(const struct cbm_model *model, uint32_t tensor, uint
 cbm_status cbm_tensor_preprocessing(const struct cbm_model *model,
                                     uint32_t tensor,
                                     struct cbm_preprocessing *preprocessing);
+
+// Allocates a pool of `count` threads, or with 0, of one for each of the fastest cores. They start when first needed.
+cbm_status cbm_threads_new(size_t count, struct cbm_threads **threads);
+
+// Frees a pool that no session will use again. Null is allowed.
+void cbm_threads_free(struct cbm_threads *threads);
+
+// Runs a session on a pool, until it is opened again. The number of threads never changes a result.
+cbm_status cbm_session_set_threads(struct cbm_session *session, const struct cbm_threads *threads);
 
 // Checks that one of the keys signed every byte of the model, with a rollback counter of `least_counter` or more.
 cbm_status cbm_model_verify_signature(const struct cbm_model *model,

@@ -28,6 +28,8 @@ pub mod status;
 pub mod tensor;
 #[cfg(all(test, feature = "runtime"))]
 mod tests;
+#[cfg(all(feature = "runtime", not(target_os = "none")))]
+pub mod threads;
 #[cfg(feature = "runtime")]
 pub mod update;
 

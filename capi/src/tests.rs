@@ -17,6 +17,7 @@ use crate::session::*;
 use crate::stage::*;
 use crate::status::{CBM_MESSAGE_BYTES, NAMES, Status, cbm_status, cbm_status_message};
 use crate::tensor::*;
+use crate::threads::*;
 use crate::update::*;
 
 static DIGITS: &[u8] = include_model!("../../examples/digits/digits.cbm");
@@ -61,6 +62,26 @@ fn a_run_gives_what_rust_gives_and_needs_only_the_file() {
         fails(cbm_session_output(&session, 0, &mut data, null_mut()), Status::NULL_POINTER);
         assert_eq!(cbm_session_output(&session, 0, &mut data, &mut len), 0);
         assert_eq!(std::slice::from_raw_parts(data.cast::<u8>(), len), expected.output_bytes(0).unwrap());
+    }
+}
+
+#[test]
+fn a_session_takes_a_pool_of_threads() {
+    let (model, mut arena) = (digits(), Arena::<4096>::new());
+    for count in [0, 3] {
+        unsafe {
+            let (mut session, mut threads) = (zeroed(), null_mut());
+            assert_eq!(
+                cbm_session_open(&mut session, &*model, null(), arena.as_mut_ptr().cast(), 4096, all_kernels()),
+                0
+            );
+            fails(cbm_session_set_threads(&mut session, threads), Status::NULL_POINTER);
+            cbm_threads_free(threads);
+            assert_eq!(cbm_threads_new(count, &mut threads), 0);
+            assert_eq!(cbm_session_set_threads(&mut session, threads), 0);
+            assert_eq!(cbm_session_self_test(&mut session), 0);
+            cbm_threads_free(threads);
+        }
     }
 }
 

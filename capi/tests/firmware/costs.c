@@ -25,8 +25,7 @@ __attribute__((noipa)) static void measure(const char *name, cbm_status (*step)(
     board_report("stack", &stack_bytes, sizeof stack_bytes);
 }
 
-#define STEP(name, call)                          \
-    static cbm_status name(void) { return call; }
+#define STEP(name, call) static cbm_status name(void) { return call; }
 #define MEASURE(name) measure(#name, name)
 
 #ifdef EMPTY
@@ -107,15 +106,12 @@ STEP(confirm, cbm_slots_confirm(&slots))
 #define FEATURE boot(), MEASURE(receive), MEASURE(finish), MEASURE(boot), MEASURE(confirm)
 
 #else
-#define FEATURE MEASURE(self_test), generate_inputs(), MEASURE(run), MEASURE(get_output)
+#define FEATURE (void)0
 #endif
 
 int main(void) {
-#ifdef BASE
-    MEASURE(open_model), MEASURE(open_session);
-#else
-    if (open_model() || open_session() || self_test() || generate_inputs() || run() || get_output()) return 1;
-#endif
+    MEASURE(open_model), MEASURE(open_session), MEASURE(self_test), generate_inputs(), MEASURE(run);
+    if (get_output() != CBM_OK) return 1;
     FEATURE;
     return 0;
 }

@@ -60,14 +60,20 @@ pub(crate) fn run(Arguments { file }: &Arguments) -> Result<()> {
     let code_bytes = base.flash_bytes - empty.flash_bytes - signed.len() as u64;
     println!("A model of {} bytes, on an emulated Cortex-M4. Cycles are modelled.\n", signed.len());
     println!("| Feature | Flash | Step | Stack | Cycles |\n|---|--:|---|--:|--:|");
-    print_rows("running a model", code_bytes.to_string(), &base);
+    print_rows("running a model", code_bytes.to_string(), &base.steps);
     for (feature, symbol) in FEATURES {
         let measured = measure(&workshop, feature)?;
         ensure!(measured.symbols.contains(symbol), "no symbol of {feature} has `{symbol}` in its name");
         ensure!(!base.symbols.contains(symbol), "a firmware without {feature} holds `{symbol}`");
-        ensure!(feature.starts_with("SIGN") || !measured.symbols.contains("ed25519"), "{feature} holds cryptography");
+        // Only code counts here: the compiler keeps small constants of one size in one section, whoever owns them.
+        let mut code = measured.symbols.lines().filter(|line| line.to_lowercase().contains(" t "));
+        ensure!(feature.starts_with("SIGN") || !code.any(|line| line.contains("ed25519")), "{feature} holds Ed25519");
         let extra = measured.flash_bytes as i64 - base.flash_bytes as i64;
-        print_rows(&feature.to_lowercase().replace('_', " "), format!("{extra:+}"), &measured);
+        print_rows(
+            &feature.to_lowercase().replace('_', " "),
+            format!("{extra:+}"),
+            &measured.steps[base.steps.len()..],
+        );
     }
 
     let rust = Inference::run(emulator(BOARD, true), graph, None)?;
@@ -97,8 +103,8 @@ fn measure(workshop: &Workshop, feature: &str) -> Result<Measured> {
     })
 }
 
-fn print_rows(feature: &str, flash: String, measured: &Measured) {
-    for (index, Step { name, stack_bytes, cycles }) in measured.steps.iter().enumerate() {
+fn print_rows(feature: &str, flash: String, steps: &[Step]) {
+    for (index, Step { name, stack_bytes, cycles }) in steps.iter().enumerate() {
         let (feature, flash) = if index == 0 { (feature, &*flash) } else { ("", "") };
         println!("| {feature} | {flash} | {name} | {stack_bytes} | {cycles} |");
     }
