@@ -9,8 +9,9 @@ mod source;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use cbm_runtime::{HeapArena, MappedFile, Model, Session, kernels};
+use cbm_runtime::{HeapArena, MappedFile, MemoryClock, Model, Session, Sysfs, Threads, kernels};
 use cbm_vision::{Decoder, Preprocessor};
 
 use crate::options::{Options, USAGE};
@@ -46,13 +47,20 @@ fn detect(options: Options, mut startup: Startup) -> Result<()> {
     let model = forever(Model::open(file).map_err(refusal)?);
     let graph = model.only_graph().ok_or_else(|| of_model(&"the file must hold one graph; convert the model alone"))?;
     startup.finish("validate");
+    if let Some(timeout) = options.memory_wait {
+        wait_for_memory(timeout);
+        startup.finish("memory clock");
+    }
     let mut decoder = Decoder::new(graph, options.thresholds).map_err(|error| of_model(&error))?;
     let preprocessor = Preprocessor::for_input(graph, 0).map_err(|error| of_model(&error))?;
     let labels = graph.output(0).and_then(|output| model.labels(output.id()));
+    let threads = &*forever(Threads::on(Sysfs::default(), options.threads));
     let new_session = || -> Result<_> {
         // The weights are checked once below, rather than once for each session.
         let arena = forever(HeapArena::new(graph.arena_len())?);
-        Ok(Session::skipping_weight_checksums(graph, arena, kernels::ALL)?)
+        let mut session = Session::skipping_weight_checksums(graph, arena, kernels::ALL)?;
+        session.set_threads(threads);
+        Ok(session)
     };
     let sessions = [new_session()?, new_session()?];
     startup.finish("set up");
@@ -75,4 +83,14 @@ fn detect(options: Options, mut startup: Startup) -> Result<()> {
 /// waiting for a silent camera.
 fn forever<T>(value: T) -> &'static mut T {
     Box::leak(Box::new(value))
+}
+
+fn wait_for_memory(timeout: Duration) {
+    match Sysfs::default().wait_for_memory_clock(timeout) {
+        MemoryClock::Highest(_) => {}
+        MemoryClock::Unknown => to_stderr("note: this system reports no memory clock, so there is none to wait for"),
+        MemoryClock::TimedOut { current, highest } => to_stderr(format_args!(
+            "note: the memory clock is still {current} Hz of {highest}; set its governor to `performance`"
+        )),
+    }
 }

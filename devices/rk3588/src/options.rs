@@ -1,7 +1,9 @@
 //! The command line.
 
 use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use cbm_vision::{FrameFormat, Pixels, Thresholds, Yuv};
 use lexopt::prelude::*;
@@ -23,21 +25,27 @@ Usage: cbm-detect MODEL.cbm IMAGE...                   JPEG, PNG or BMP files
   --score 0-1       keep boxes whose score is above this [default: 0.25]
   --iou 0-1         drop a box that overlaps a better one of its class by more [default: 0.45]
   --max-boxes N     the most boxes for a frame [default: 300]
+  --threads 1-256   for inference [default: one for each big core]
+  --wait-memory MS  first wait up to this long for the memory clock to be at its highest
 
 Exit status: 0 success, 1 bad input, 2 wrong usage.
 ";
+
+const MAX_THREADS: usize = 256;
 
 pub(crate) struct Options {
     pub(crate) model: PathBuf,
     pub(crate) source: Source,
     pub(crate) thresholds: Thresholds,
+    pub(crate) threads: Option<NonZeroUsize>,
+    pub(crate) memory_wait: Option<Duration>,
 }
 
 impl Options {
     /// Gives `None` if the user asks for help.
     pub(crate) fn parse(mut parser: lexopt::Parser) -> Result<Option<Self>> {
         let (mut paths, mut raw) = (Vec::new(), RawFlags::default());
-        let mut thresholds = Thresholds::default();
+        let (mut thresholds, mut threads, mut memory_wait) = (Thresholds::default(), None, None);
         while let Some(argument) = parser.next()? {
             match argument {
                 Value(path) => paths.push(PathBuf::from(path)),
@@ -48,6 +56,8 @@ impl Options {
                 Long("score") => thresholds.score = parser.value()?.parse()?,
                 Long("iou") => thresholds.overlap = parser.value()?.parse()?,
                 Long("max-boxes") => thresholds.count = parser.value()?.parse()?,
+                Long("threads") => threads = Some(parser.value()?.parse_with(thread_count)?),
+                Long("wait-memory") => memory_wait = Some(Duration::from_millis(parser.value()?.parse()?)),
                 Short('h') | Long("help") => return Ok(None),
                 _ => return Err(argument.unexpected().into()),
             }
@@ -67,7 +77,7 @@ impl Options {
             #[cfg(not(feature = "images"))]
             (None, _) => return Err("this build decodes no images; give raw frames, with --raw and --size".into()),
         };
-        Ok(Some(Self { model: model.clone(), source, thresholds }))
+        Ok(Some(Self { model: model.clone(), source, thresholds, threads, memory_wait }))
     }
 }
 
@@ -105,4 +115,9 @@ fn pixels(text: &str) -> Result<Pixels, &'static str> {
 fn size(text: &str) -> Result<(u32, u32), &'static str> {
     let sides = text.split_once('x').and_then(|(width, height)| width.parse().ok().zip(height.parse().ok()));
     sides.ok_or("give the width and height, as in 1920x1080")
+}
+
+fn thread_count(text: &str) -> Result<NonZeroUsize, String> {
+    let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MAX_THREADS);
+    count.ok_or_else(|| format!("give from 1 to {MAX_THREADS} threads"))
 }

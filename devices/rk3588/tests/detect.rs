@@ -67,13 +67,13 @@ fn raw_frame(red: u8) -> Vec<u8> {
 
 #[test]
 fn a_frame_gives_a_line_of_json_and_the_start_up_times() {
-    let outcome = Folder::new().exits(0, RAW, &raw_frame(255));
+    let outcome = Folder::new().exits(0, &format!("{RAW} --threads 2 --wait-memory 0"), &raw_frame(255));
     let objects = json!([
         {"class": 1, "label": HOSTILE_LABEL, "score": 0.9, "box": [8.0, 8.0, 24.0, 24.0]},
         {"class": 0, "label": "cat", "score": 0.5, "box": [40.0, 12.0, 64.0, 20.0]},
     ]);
     assert_eq!(outcome.lines, [json!({"frame": 0, "width": 64, "height": 32, "objects": objects})]);
-    outcome.says(&["map", "validate", "checksums", "preprocess", "infer", "first result"]);
+    outcome.says(&["map", "validate", "memory clock", "checksums", "preprocess", "infer", "first result"]);
 }
 
 #[test]
@@ -147,6 +147,7 @@ fn wrong_usage_says_what_to_give() {
         ("toy.cbm --raw rgb --size 2x2 --stride 2", "a row takes 6"),
         ("toy.cbm --raw rgb --size 2x2 frames.bin", "< FILE"),
         ("toy.cbm --score 25", "from 0 to 1"),
+        ("toy.cbm --threads 0", "from 1 to 256"),
     ] {
         folder.exits(2, arguments, &[]).says(&[words]);
     }
