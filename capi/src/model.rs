@@ -21,6 +21,13 @@ impl Handle for cbm_model {
     const KIND: usize = 0x6D6F_6465;
 }
 
+/// For a handle that must outlive this one. `clone` would copy field by field, in far more code.
+#[cfg(feature = "runtime")]
+pub(crate) unsafe fn copy_of(model: *const cbm_model) -> crate::status::Outcome<Model<'static>> {
+    // SAFETY: the crate's contract; a `Model` is only shared references and numbers.
+    unsafe { Ok(core::ptr::read(get(model)?)) }
+}
+
 /// UTF-8 text in a file. It does not end with a zero: print it with "%.*s".
 #[repr(C)]
 pub struct cbm_text {

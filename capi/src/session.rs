@@ -1,13 +1,14 @@
 //! Running a graph.
 
-use core::ffi::{c_char, c_void};
+use core::ffi::{CStr, c_char, c_void};
 
+use cbm_reader::Graph;
 use cbm_runtime::{Model, Session};
 
-use crate::arguments::{self, array, array_mut, check_apart, output};
+use crate::arguments::{array, array_mut, check_apart, output};
 use crate::handle::{Handle, Vacant, get, get_mut};
 use crate::kernels::{KernelList, cbm_kernel};
-use crate::model::cbm_model;
+use crate::model::{cbm_model, copy_of};
 use crate::status::{Outcome, Status, cbm_status, status};
 
 /// A graph that is ready to run in an arena. It needs the file's bytes, but not the cbm_model, and no closing.
@@ -67,11 +68,13 @@ unsafe fn open(
     // SAFETY: the crate's contract; the backing goes only into the session.
     unsafe {
         let vacant = Vacant::new(session)?;
-        let (model, kernels) = vacant.keep((get(model)?.clone(), KernelList::copy(kernels)?));
-        let graph = match graph.is_null() {
-            true => model.only_graph().ok_or(Status::NO_ONLY_GRAPH)?,
-            false => model.graph_named(arguments::name(graph)?).ok_or(Status::NOT_FOUND)?,
-        };
+        let (model, kernels) = vacant.keep((copy_of(model)?, KernelList::copy(kernels)?));
+        // A file has few graphs, and a scan of their names is less code than a search.
+        let name = (!graph.is_null()).then(|| CStr::from_ptr(graph).to_bytes());
+        let is_wanted =
+            |graph: &Graph<'_>| name.map_or(model.graph_count() == 1, |name| graph.name().as_bytes() == name);
+        let absent = if name.is_some() { Status::NOT_FOUND } else { Status::NO_ONLY_GRAPH };
+        let graph = model.graphs().find(is_wanted).ok_or(absent)?;
         check_apart(arena, (model.bytes().as_ptr(), model.bytes().len()))?;
         check_apart(arena, (session, 1))?;
         let opened =

@@ -8,7 +8,7 @@ use cbm_stm32::{Error, ExternalFlash, HotWeights, Source};
 use crate::arguments::{array, array_mut, check_apart, input, output};
 use crate::handle::{Handle, Vacant, get, get_mut};
 use crate::hardware::{cbm_flash, cbm_hooks};
-use crate::model::cbm_model;
+use crate::model::{cbm_model, copy_of};
 use crate::session::cbm_session;
 use crate::status::{Outcome, Status, cbm_status, status};
 
@@ -137,7 +137,7 @@ pub unsafe extern "C" fn cbm_hot_weights_stage(
     // SAFETY: the crate's contract; the backing goes only into the handle's value.
     status(|| unsafe {
         let vacant = Vacant::new(hot)?;
-        let model = vacant.keep(get(model)?.clone());
+        let model = vacant.keep(copy_of(model)?);
         check_apart((region, region_bytes), (model.bytes().as_ptr(), model.bytes().len()))?;
         check_apart((region, region_bytes), (hot, 1))?;
         let (graph, region) = (model.graph(graph).ok_or(Status::NOT_FOUND)?, array_mut(region.cast(), region_bytes)?);

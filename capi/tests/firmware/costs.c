@@ -1,4 +1,4 @@
-/* Measures one feature, chosen with -D, on top of what the Rust harness does: load, self-test, one inference.
+/* Measures one feature, chosen with -D, on top of what the Rust harness does: load, one inference on zeros.
  *
  * With -DEMPTY it has only the measuring, and no CBM. */
 #include "network.h"
@@ -43,12 +43,23 @@ static cbm_session session;
 
 STEP(open_model, cbm_model_open(&model, network_model, sizeof network_model))
 STEP(open_session, cbm_session_open(&session, &model, NULL, arena, sizeof arena, kernels))
-STEP(self_test, cbm_session_self_test(&session))
-STEP(generate_inputs, cbm_session_generate_inputs(&session, 1))
 STEP(run, cbm_session_run(&session))
 STEP(get_output, cbm_session_output(&session, 0, &(const void *){NULL}, &(size_t){0}))
 
-#if defined(SWITCHING)
+static void set_inputs(void) {
+    for (uint32_t index = 0; index < NETWORK_INPUT_COUNT; index++) {
+        void *input;
+        size_t input_bytes;
+        if (cbm_session_input(&session, index, &input, &input_bytes) != CBM_OK) board_fail("input");
+        for (volatile uint8_t *byte = input; input_bytes > 0; input_bytes--) *byte++ = 0;
+    }
+}
+
+#if defined(SELF_TEST)
+STEP(self_test, cbm_session_self_test(&session))
+#define FEATURE MEASURE(self_test)
+
+#elif defined(SWITCHING)
 STEP(switch_graph,
      cbm_session_open_skipping_weight_checksums(&session, &model, NETWORK_GRAPH_NAME, arena, sizeof arena, kernels))
 #define FEATURE MEASURE(switch_graph)
@@ -71,7 +82,7 @@ static cbm_hot_weights hot;
 STEP(stage_hot, cbm_hot_weights_stage(&hot, &model, 0, region, sizeof region, NULL))
 STEP(restage_hot_when_whole, cbm_hot_weights_restage(&hot, NULL, &(bool){false}))
 STEP(run_hot, cbm_hot_weights_run(&hot, &session))
-#define FEATURE MEASURE(stage_hot), MEASURE(restage_hot_when_whole), generate_inputs(), MEASURE(run_hot)
+#define FEATURE MEASURE(stage_hot), MEASURE(restage_hot_when_whole), set_inputs(), MEASURE(run_hot)
 
 #elif defined(SIGNATURE)
 static const cbm_public_key keys[] = NETWORK_PUBLIC_KEYS;
@@ -110,7 +121,7 @@ STEP(confirm, cbm_slots_confirm(&slots))
 #endif
 
 int main(void) {
-    MEASURE(open_model), MEASURE(open_session), MEASURE(self_test), generate_inputs(), MEASURE(run);
+    MEASURE(open_model), MEASURE(open_session), set_inputs(), MEASURE(run);
     if (get_output() != CBM_OK) return 1;
     FEATURE;
     return 0;

@@ -18,7 +18,8 @@ const MOST_EXTRA_BYTES: u64 = 2048;
 const MOST_EXTRA_CYCLES: f64 = 0.02;
 
 /// Each is a macro of `costs.c`, with a word that is in the names of its symbols and must not be in a plain firmware.
-const FEATURES: [(&str, &str); 7] = [
+const FEATURES: [(&str, &str); 8] = [
+    ("SELF_TEST", "cbm_session_self_test"),
     ("SWITCHING", "cbm_session_open_skipping"),
     ("MESSAGES", "cbm_status_message"),
     ("STAGING", "cbm_stm32"),
@@ -76,7 +77,8 @@ pub(crate) fn run(Arguments { file }: &Arguments) -> Result<()> {
         );
     }
 
-    let rust = Inference::run(emulator(BOARD, true), graph, None)?;
+    let zeros: Vec<_> = graph.inputs().map(|input| vec![0; input.ty().bytes() as usize]).collect();
+    let rust = Inference::run(emulator(BOARD, true), graph, Some(&zeros))?;
     let (rust_bytes, rust_cycles) =
         (rust.firmware.code_bytes, rust.cycles.context("no cycles were counted")?.inference);
     let cycles = base.steps.iter().find(|step| step.name == "run").context("the firmware made no run")?.cycles;
