@@ -32,7 +32,7 @@ impl Checksum {
     }
 }
 
-/// The `crc` crate's 1 KB table, fed a word at a time: on a Cortex-M4 that takes half the cycles of its own loop.
+/// The `crc` crate's 1 KB table, fed by words: on a Cortex-M4 that takes half the cycles of its own loop.
 #[cfg(any(test, target_os = "none"))]
 mod small {
     static TABLE: [u32; 256] = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC).table()[0];
@@ -45,10 +45,11 @@ mod small {
         #[inline(never)]
         pub(super) fn update(&mut self, bytes: &[u8]) {
             let shift = |state: u32| TABLE.get(usize::from(state as u8)).map_or(0, |entry| entry ^ state >> 8);
-            let (words, rest) = bytes.as_chunks();
+            let word = |state: u32, word| shift(shift(shift(shift(state ^ u32::from_le_bytes(word)))));
+            let (pairs, rest) = bytes.as_chunks();
             let mut state = !self.0;
-            for &word in words {
-                state = shift(shift(shift(shift(state ^ u32::from_le_bytes(word)))));
+            for &[a, b, c, d, e, f, g, h] in pairs {
+                state = word(word(state, [a, b, c, d]), [e, f, g, h]);
             }
             self.0 = !rest.iter().fold(state, |state, &byte| shift(state ^ u32::from(byte)));
         }

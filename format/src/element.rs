@@ -27,14 +27,12 @@ codes! {
 
 impl ElementType {
     /// The bits in one element, or zero for an unknown type.
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[inline]
     pub const fn bits(self) -> u32 {
-        match self {
-            Self::I4 => 4,
-            Self::I8 | Self::U8 | Self::BOOL => 8,
-            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 16,
-            Self::F32 | Self::I32 | Self::U32 => 32,
-            Self::F64 | Self::I64 | Self::U64 => 64,
+        /// By code. The validator asks often, and a `match` on a wire struct compares it byte by byte.
+        const BITS: &[u8] = &[0, 32, 16, 16, 64, 4, 8, 16, 32, 64, 8, 16, 32, 64, 8];
+        match BITS.split_at_checked(self.code() as usize) {
+            Some((_, [bits, ..])) => *bits as u32,
             _ => 0,
         }
     }
@@ -171,3 +169,12 @@ macro_rules! elements {
 
 elements!(f32 = F32, f16 = F16, bf16 = BF16, f64 = F64);
 elements!(i8 = I8, i16 = I16, i32 = I32, i64 = I64, u8 = U8, u16 = U16, u32 = U32, u64 = U64);
+
+#[test]
+fn each_type_has_the_bits_that_its_name_says() {
+    for element in ElementType::KNOWN {
+        let digits = element.name().unwrap_or_default().trim_start_matches(char::is_alphabetic);
+        assert_eq!(element.bits(), digits.parse().unwrap_or(8), "{element}");
+    }
+    assert_eq!([0, 15, u16::MAX].map(|code| ElementType::new(code).bits()), [0; 3]);
+}

@@ -178,7 +178,14 @@ impl Op<'_> {
         };
         // The need rises while the windows are in the top padding, and is linear after that.
         let (last, bend) = (lines.checked_sub(1)?, pad.checked_div(stride)?);
-        Some(need(bend.min(last)).max(need((bend + 1).min(last))).max(need(last)))
+        let (mut lead, mut line) = (0, bend);
+        loop {
+            lead = lead.max(need(line.min(last)));
+            if line >= last {
+                return Some(lead);
+            }
+            line = if line == bend { bend + 1 } else { last };
+        }
     }
 }
 

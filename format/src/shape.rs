@@ -8,7 +8,7 @@ use crate::ErrorKind;
 use crate::limits::MAX_RANK;
 
 /// The size of each axis, slowest first. It dereferences to a slice.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Shape {
     dims: [u32; MAX_RANK],
     rank: Rank,
@@ -16,10 +16,10 @@ pub struct Shape {
 
 /// A number that the compiler knows to be at most [`MAX_RANK`], so that slicing by it needs no check.
 /// It fills a word, so that an `Option` or a `Result` around a shape is still copied by words.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(u32)]
 #[rustfmt::skip]
-enum Rank { #[default] R0, R1, R2, R3, R4, R5, R6, R7, R8 }
+enum Rank { R0, R1, R2, R3, R4, R5, R6, R7, R8 }
 
 impl Rank {
     #[inline]
@@ -65,7 +65,13 @@ impl Shape {
     /// Like [`elements`](Self::elements), saturating at 32 bits, which hold every tensor that a graph uses.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn elements_u32(&self) -> u32 {
-        self.iter().fold(1, |product, &dim| product.saturating_mul(dim))
+        self.checked_elements().unwrap_or_else(|| if self.iter().any(|&dim| dim == 0) { 0 } else { u32::MAX })
+    }
+
+    /// The number of elements, unless the product overflows on the way.
+    #[inline(always)]
+    pub(crate) fn checked_elements(&self) -> Option<u32> {
+        self.iter().try_fold(1u32, |product, &dim| product.checked_mul(dim))
     }
 
     /// The size of the last axis. A scalar is one row of one element.
@@ -100,6 +106,15 @@ impl DerefMut for Shape {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u32] {
         self.dims.get_mut(..self.rank as usize).unwrap_or_default()
+    }
+}
+
+/// A scalar.
+impl Default for Shape {
+    #[inline]
+    fn default() -> Self {
+        // Entries past the rank mean nothing. Equal ones would cost firmware a loop or a call to `memset`.
+        Self { dims: [0, 1, 2, 3, 4, 5, 6, 7], rank: Rank::R0 }
     }
 }
 

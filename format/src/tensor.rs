@@ -81,9 +81,10 @@ impl TensorType {
     /// Checks that a graph may use a tensor of this type: it is neither empty nor too large.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn check_size(&self) -> Result<(), ErrorKind> {
-        match self.shape.elements_u32().saturating_mul(self.element.size().max(1)) {
-            0 => Err(ErrorKind::BadOperandShape),
-            1..=MAX_ARENA_BYTES => Ok(()),
+        let elements = self.shape.checked_elements().unwrap_or_else(|| self.shape.elements_u32());
+        match elements.checked_mul(self.element.size().max(1)) {
+            Some(0) => Err(ErrorKind::BadOperandShape),
+            Some(1..=MAX_ARENA_BYTES) => Ok(()),
             _ => Err(ErrorKind::TensorTooLarge),
         }
     }
@@ -91,7 +92,7 @@ impl TensorType {
 
 /// One `u8`: something to overwrite.
 impl Default for TensorType {
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn default() -> Self {
         Self::new(ElementType::U8, Shape::default())
     }

@@ -56,16 +56,22 @@ impl<'a> Container<'a> {
     }
 
     /// Checks the header's lengths, its checksum and the padding after the records. Gives where that ends.
-    pub(crate) fn check_frame(&self) -> Result<u32, Error> {
-        let data_offset = self.data_offset()?;
-        let checked = self.bytes.get(Header::CHECKED_FROM..data_offset as usize);
-        let checked = checked.ok_or(truncated(self.bytes, self.header.file_len.get()))?;
-        if Checksum::of(checked) != self.header.checksum.get() {
-            return Err(Fault::new(ErrorKind::MetadataChecksum, &self.header.checksum).locate(self.bytes));
-        }
-        let padding = self.bytes.get(self.header.metadata_len.get() as usize..data_offset as usize);
-        check_padding(padding.unwrap_or_default()).map_err(|fault| fault.locate(self.bytes))?;
+    pub(crate) fn check_frame(&self) -> Checked<u32> {
+        let data_offset = self.check_lengths()?;
+        let end = self.bytes.get(self.bytes.len()..).unwrap_or_default();
+        let metadata = self.bytes.get(..data_offset as usize).ok_or(Fault::new(ErrorKind::Truncated, end))?;
+        let checksum = Checksum::of(metadata.get(Header::CHECKED_FROM..).unwrap_or_default());
+        ensure(checksum == self.header.checksum.get(), ErrorKind::MetadataChecksum, &self.header.checksum)?;
+        check_padding(metadata.get(self.header.metadata_len.get() as usize..).unwrap_or_default())?;
         Ok(data_offset)
+    }
+
+    /// Turns a fault in this file into an error.
+    pub(crate) fn locate(&self, fault: Fault) -> Error {
+        match fault.kind {
+            ErrorKind::Truncated => truncated(self.bytes, self.header.file_len.get()),
+            _ => fault.locate(self.bytes),
+        }
     }
 
     fn check_lengths(&self) -> Checked<u32> {

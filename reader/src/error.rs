@@ -56,7 +56,7 @@ impl core::error::Error for Error {}
 /// An error whose place is still an address, so that checks need not carry offsets around. It fits two registers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fault {
-    kind: ErrorKind,
+    pub(crate) kind: ErrorKind,
     address: usize,
 }
 

@@ -19,13 +19,19 @@ pub struct Graph<'m> {
     pub(crate) head: &'m GraphHead,
     pub(crate) outputs: &'m [U32],
     name: &'m str,
+    /// Tensor numbers. They saturate.
+    first_node_output: u32,
+    end: u32,
 }
 
 impl<'m> Graph<'m> {
     pub(crate) fn parse(model: &'m Model<'m>, row: &'m [u8]) -> Checked<Self> {
         let mut fields = Fields(row);
         let head: &GraphHead = fields.one()?;
-        Ok(Self { model, head, outputs: fields.many(head.output_count.get())?, name: utf8(fields.0)? })
+        let first_node_output = head.first_tensor.get().saturating_add(head.input_count.get());
+        let end = first_node_output.saturating_add(head.node_count.get());
+        let outputs = fields.many(head.output_count.get())?;
+        Ok(Self { model, head, outputs, name: utf8(fields.0)?, first_node_output, end })
     }
 
     /// The model that holds this graph.
@@ -65,7 +71,7 @@ impl<'m> Graph<'m> {
 
     /// Output number `index`.
     pub fn output(&self, index: usize) -> Option<Tensor<'m>> {
-        self.model.tensor(TensorId(self.outputs.get(index)?.get()))
+        self.model.tensor(self.output_id(index)?)
     }
 
     /// The outputs, in the source model's order.
@@ -79,6 +85,7 @@ impl<'m> Graph<'m> {
     }
 
     /// Node number `index`.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn node(&self, index: usize) -> Option<Node<'m>> {
         let output = TensorId(self.node_output_ids().nth(index)?);
         let (row, plan) = (self.node_row(output.0).ok()?, self.model.plan_entry(output)?);
@@ -101,6 +108,11 @@ impl<'m> Graph<'m> {
         TensorId(self.head.first_tensor.get())
     }
 
+    /// The number of output `index`.
+    pub fn output_id(&self, index: usize) -> Option<TensorId> {
+        self.outputs.get(index).map(|id| TensorId(id.get()))
+    }
+
     /// The inputs, then each node's output.
     pub fn activations(self) -> impl Iterator<Item = Tensor<'m>> {
         self.activation_ids().map_while(|id| self.model.tensor(TensorId(id)))
@@ -112,17 +124,15 @@ impl<'m> Graph<'m> {
     }
 
     pub(crate) fn input_ids(&self) -> Range<u32> {
-        let first = self.head.first_tensor.get();
-        first..first.saturating_add(self.head.input_count.get())
+        self.head.first_tensor.get()..self.first_node_output
     }
 
     pub(crate) fn node_output_ids(&self) -> Range<u32> {
-        let first = self.input_ids().end;
-        first..first.saturating_add(self.head.node_count.get())
+        self.first_node_output..self.end
     }
 
     pub(crate) fn activation_ids(&self) -> Range<u32> {
-        self.input_ids().start..self.node_output_ids().end
+        self.head.first_tensor.get()..self.end
     }
 
     /// The node that writes tensor `output`, with its parameters not yet decoded.
@@ -177,9 +187,14 @@ impl<'m> Node<'m> {
     }
 
     /// Input number `index`.
-    #[inline(always)]
     pub fn input(&self, index: usize) -> Option<Tensor<'m>> {
-        self.model.tensor(TensorId(self.inputs.get(index)?.get()))
+        self.model.tensor(self.input_id(index)?)
+    }
+
+    /// The number of input `index`.
+    #[inline]
+    pub fn input_id(&self, index: usize) -> Option<TensorId> {
+        self.inputs.get(index).map(|id| TensorId(id.get()))
     }
 
     /// The tensor that it writes.

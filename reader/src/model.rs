@@ -3,13 +3,13 @@
 use core::fmt;
 
 use cbm_format::plan::Placed;
-use cbm_format::wire::{BlobEntry, Header, PlanEntry, Signature};
-use cbm_format::{ErrorKind, MAGIC, Version};
+use cbm_format::wire::{BlobEntry, Header, PlanEntry, Signature, TensorHead};
+use cbm_format::{ErrorKind, MAGIC, Packing, TensorType, Version};
 
 use crate::container::truncated;
 use crate::error::offset_in;
 use crate::names::Names;
-use crate::table::{Table, search};
+use crate::table::{Fields, Table, search};
 use crate::tensor::TensorRow;
 use crate::{Blob, Container, Contract, Error, Graph, Properties, Record, SelfTest, Tensor, TensorId, Texts, validate};
 
@@ -125,11 +125,25 @@ impl<'a> Model<'a> {
     }
 
     /// The tensor with this number, in constant time.
-    #[inline(always)]
+    #[inline]
     pub fn tensor(&self, id: TensorId) -> Option<Tensor<'a>> {
         let row = self.tensor_row(id)?;
         let blob = self.blobs.get(row.head.blob.get() as usize).map(|entry| self.blob(entry));
         Some(Tensor { id, row, names: self.names.by_tensor, blob, file: self.bytes() })
+    }
+
+    /// Writes a tensor's type into `ty`, and gives its packing. It is the quickest way to those, for a runtime.
+    #[inline]
+    pub fn load_type(&self, id: TensorId, ty: &mut TensorType) -> Option<Packing> {
+        let row = self.tensor_row(id);
+        row.as_ref().inspect(|row| row.load(ty)).map(|row| row.head.packing)
+    }
+
+    /// A constant's data, without the rest of its [`tensor`](Self::tensor).
+    #[inline]
+    pub fn blob_of(&self, id: TensorId) -> Option<Blob<'a>> {
+        let head: &TensorHead = Fields(self.tensors.row(id.0)?).one().ok()?;
+        self.blobs.get(head.blob.get() as usize).map(|entry| self.blob(entry))
     }
 
     /// The tensor with this name, in logarithmic time.
@@ -165,8 +179,7 @@ impl<'a> Model<'a> {
     pub(crate) fn load_placed(&self, id: TensorId, placed: &mut Placed) -> Option<&'a PlanEntry> {
         let entry = self.plan_entry(id)?;
         placed.region = entry.region();
-        self.tensor_row(id)?.load(&mut placed.ty);
-        Some(entry)
+        self.load_type(id, &mut placed.ty).map(|_| entry)
     }
 
     /// The number of graphs: zero in a file of weights.

@@ -5,8 +5,9 @@
 
 use core::ops::Range;
 
+use cbm_reader::{Model, TensorId};
+
 use crate::format::op::Op;
-use crate::format::plan::Placed;
 use crate::format::{Element, Packing, TensorType};
 
 /// A tensor that a kernel reads or writes. Its elements are counted in row-major order, whatever its pitch.
@@ -28,14 +29,24 @@ impl<'m> Operand<'m> {
         Self { packing, constant: Some(data), ..Self::dense(ty, 0) }
     }
 
+    #[inline(always)]
     pub(crate) fn dense(ty: TensorType, offset: usize) -> Self {
         let (element_size, row_len) = (ty.element.size() as usize, ty.shape.row_len() as usize);
         Self { ty, packing: Packing::PLAIN, constant: None, offset, element_size, row_len, gap: 0 }
     }
 
-    pub(crate) fn placed(Placed { ty, region }: Placed) -> Self {
-        let dense = Self::dense(ty, region.offset as usize);
-        Self { gap: (region.pitch as usize).saturating_sub(dense.row_len * dense.element_size), ..dense }
+    /// A tensor of a model. If it is a constant, `data` gives its bytes.
+    #[inline(never)]
+    pub(crate) fn of(model: &Model<'_>, id: TensorId, data: &dyn Fn() -> Option<&'m [u8]>) -> Option<Self> {
+        let mut ty = TensorType::default();
+        let packing = model.load_type(id, &mut ty)?;
+        let (constant, offset, pitch) = match model.plan_entry(id) {
+            Some(entry) => (None, entry.offset.get() as usize, entry.pitch.get() as usize),
+            None => (Some(data()?), 0, 0),
+        };
+        let dense = Self::dense(ty, offset);
+        let gap = pitch.saturating_sub(dense.row_len * dense.element_size);
+        Some(Self { packing, constant, gap, ..dense })
     }
 
     /// The number of elements.
@@ -92,6 +103,8 @@ impl<'m> Operand<'m> {
 pub(crate) struct Call<'c> {
     pub(crate) op: Op<'c>,
     pub(crate) inputs: &'c dyn Fn(usize) -> Option<Operand<'c>>,
+    /// The data of an input that is a constant. It is quicker than making the whole operand.
+    pub(crate) data: &'c dyn Fn(usize) -> Option<&'c [u8]>,
     pub(crate) output: Operand<'c>,
     pub(crate) arena: &'c mut [u8],
     /// The bytes of the arena that the kernel may use as it likes.
@@ -105,7 +118,7 @@ impl<'c> Call<'c> {
 
     /// The data of an input that the operator's rules make a constant.
     pub(crate) fn constant(&self, index: usize) -> Option<&'c [u8]> {
-        self.input(index)?.constant
+        (self.data)(index)
     }
 
     #[inline]

@@ -20,7 +20,9 @@ pub fn evaluate(
     if !is_legal || !inputs.iter().all(fits) || !fits(&(output_type, output)) {
         return Err(unsuitable);
     }
+    let data = |index| inputs.get(index).map(|&(_, data)| data);
     let inputs = |index| inputs.get(index).map(|&(ty, data)| Operand::constant(ty, Packing::PLAIN, data));
-    let mut call = Call { op, inputs: &inputs, output: Operand::dense(output_type, 0), arena: output, scratch: 0..0 };
+    let mut call =
+        Call { op, inputs: &inputs, data: &data, output: Operand::dense(output_type, 0), arena: output, scratch: 0..0 };
     (kernels::find(kernels::REFERENCE, op.code())?.run)(&mut call).ok_or(unsuitable)
 }

@@ -33,6 +33,12 @@ pub fn requantize(x: i32, by: Rescale, zero_point: i32, clamp: Clamp) -> i8 {
     rescale(x, by).saturating_add(zero_point).max(clamp.min.into()).min(clamp.max.into()) as i8
 }
 
+/// [`multiply`], for the long formulas below, which firmware should not hold a copy of at each use.
+#[cfg_attr(target_os = "none", inline(never))]
+fn times(a: i32, b: i32) -> i32 {
+    multiply(a, b)
+}
+
 /// `e^x` as `Q0`, for `x` not above zero with `integer_bits` (4 or 5) before the point.
 pub fn exp(x: i32, integer_bits: u32) -> i32 {
     /// `e^(-1/4)`, `e^(-1/2)` and so on to `e^-16`.
@@ -48,20 +54,20 @@ pub fn exp(x: i32, integer_bits: u32) -> i32 {
     let quarters = part.wrapping_sub(x) >> (29 - integer_bits);
 
     let t = (part << integer_bits) + (1 << 28);
-    let t2 = multiply(t, t);
-    let higher_terms = shift_right(multiply(shift_right(multiply(t2, t2), 2) + multiply(t2, t), THIRD) + t2, 1);
-    let series = EXP_MINUS_EIGHTH.wrapping_add(multiply(EXP_MINUS_EIGHTH, t + higher_terms));
+    let t2 = times(t, t);
+    let higher_terms = shift_right(times(shift_right(times(t2, t2), 2) + times(t2, t), THIRD) + t2, 1);
+    let series = EXP_MINUS_EIGHTH.wrapping_add(times(EXP_MINUS_EIGHTH, t + higher_terms));
     let factors = FACTORS.into_iter().zip(0..integer_bits + 2).filter(|(_, bit)| quarters >> bit & 1 == 1);
-    factors.fold(series, |product, (factor, _)| multiply(product, factor))
+    factors.fold(series, |product, (factor, _)| times(product, factor))
 }
 
 /// `2 / (1 + x)` as `Q2`, for `x` as `Q0` from 0 up to 1: three Newton steps from the best straight line.
 pub fn two_over_one_plus(x: i32) -> i32 {
     let half_divisor = ((i64::from(x) + (1 << 31)) >> 1) as i32;
-    let line = 1_515_870_810 + multiply(half_divisor, -1_010_580_540);
+    let line = 1_515_870_810 + times(half_divisor, -1_010_580_540);
     (0..3).fold(line, |estimate, _| {
-        let error = (1 << 29) - multiply(half_divisor, estimate);
-        estimate.wrapping_add(multiply(estimate, error).saturating_mul(4))
+        let error = (1 << 29) - times(half_divisor, estimate);
+        estimate.wrapping_add(times(estimate, error).saturating_mul(4))
     })
 }
 

@@ -11,20 +11,25 @@ use crate::{Error, Session, Value};
 pub fn generate_input(seed: u32, index: usize, element: ElementType, bytes: &mut [u8]) {
     let mut state = seed.wrapping_add((index as u32).wrapping_mul(0x9E37_79B9));
     // The high bits of this generator are its best, so each type keeps those.
-    let (base, kept_bits): (u64, u32) = match element {
-        ElementType::F64 => (0x3FB0_0000_0000_0000, 54),
-        ElementType::F32 => (0x3D80_0000, 25),
-        ElementType::BF16 => (0x3D80, 9),
-        ElementType::F16 => (0x2C00, 12),
-        ElementType::BOOL => (0, 1),
-        _ => (0, 8),
+    let (base, dropped_bits) = match element.bits() {
+        _ if element == ElementType::BOOL => (0, 31),
+        _ if !element.is_float() => (0, 24),
+        64 => (0x3FB0_0000, 10),
+        32 => (0x3D80_0000, 7),
+        _ if element == ElementType::BF16 => (0x3D80, 23),
+        _ => (0x2C00, 20),
     };
-    for slot in bytes.chunks_exact_mut(element.size().max(1) as usize) {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        let mut bits = base + (u64::from(state) << 32 >> (64 - kept_bits));
-        for byte in slot {
-            (*byte, bits) = (bits as u8, bits >> 8);
+    let (last_byte, mut bits) = (element.size().max(1) as usize - 1, 0);
+    let whole = bytes.len() & !last_byte;
+    for (position, byte) in bytes.iter_mut().enumerate().take(whole) {
+        if position & last_byte == 0 {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            bits = u64::from(base + (state >> dropped_bits));
+            if element == ElementType::F64 {
+                bits = bits << 32 | u64::from(state << 22);
+            }
         }
+        (*byte, bits) = (bits as u8, bits >> 8);
     }
 }
 
@@ -53,8 +58,11 @@ impl Session<'_> {
     }
 
     fn check(&self, test: &SelfTest<'_>, tensor: TensorId) -> Result<(), Error> {
-        let holds = |expected| self.value(tensor).is_some_and(|value| matches(&value, expected));
-        if test.expected(tensor).is_none_or(holds) { Ok(()) } else { Err(Error::SelfTestFailed(tensor)) }
+        let Some(expected) = test.expected(tensor) else { return Ok(()) };
+        match &self.value(tensor) {
+            Some(value) if matches(value, expected) => Ok(()),
+            _ => Err(Error::SelfTestFailed(tensor)),
+        }
     }
 }
 
@@ -132,13 +140,12 @@ mod tests {
 
     #[test]
     fn bytes_are_sampled_as_floats() {
+        use crate::call::Operand;
         use crate::format::TensorType;
-        use crate::format::plan::{Placed, Region};
         for byte in 0..=u8::MAX {
             for (element, number) in [(ElementType::U8, f32::from(byte)), (ElementType::I8, f32::from(byte as i8))] {
-                let placed =
-                    Placed { ty: TensorType::new(element, [1]), region: Region { offset: 0, len: 1, pitch: 1 } };
-                assert_eq!(sample_at(&Value::new(placed, &[byte]), 0), Some(number.to_bits()));
+                let operand = Operand::dense(TensorType::new(element, [1]), 0);
+                assert_eq!(sample_at(&Value::new(operand, &[byte]), 0), Some(number.to_bits()));
             }
         }
     }

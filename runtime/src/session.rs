@@ -89,7 +89,7 @@ impl<'a> Session<'a> {
 
     /// Like [`input_mut`](Self::input_mut), as little-endian bytes, aligned to 16. It abandons a run under way.
     pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
-        let bytes = self.place_of(self.graph.input(index)).and_then(|range| self.arena.get_mut(range));
+        let bytes = self.place_of(self.input_id(index)).and_then(|range| self.arena.get_mut(range));
         let bytes = bytes.ok_or(Error::NoSuchIndex(index))?;
         self.inputs_set |= 1 << index;
         self.progress = None;
@@ -134,13 +134,15 @@ impl<'a> Session<'a> {
                 *self.progress.insert(0)
             }
         };
-        let Some(node) = self.graph.node(done) else { return Ok(None) };
-        if !node.is_view() {
-            let kernel = kernels::find(self.kernels, node.op().code())?;
-            self.call(kernel, &node, copy_of).ok_or(Error::Kernel(node.op().code()))?;
+        let node = self.graph.node(done);
+        if let Some(node) = &node {
+            if !node.is_view() {
+                let kernel = kernels::find(self.kernels, node.op().code())?;
+                self.call(kernel, node, copy_of).ok_or(Error::Kernel(kernel.operator()))?;
+            }
+            self.progress = Some(done + 1);
         }
-        self.progress = Some(done + 1);
-        Ok(Some(node))
+        Ok(node)
     }
 
     /// An output of the finished run.
@@ -151,7 +153,7 @@ impl<'a> Session<'a> {
 
     /// Like [`output`](Self::output), as little-endian bytes.
     pub fn output_bytes(&self, index: usize) -> Result<&[u8], Error> {
-        let bytes = self.place_of(self.graph.output(index)).and_then(|range| self.arena.get(range));
+        let bytes = self.place_of(self.graph.output_id(index)).and_then(|range| self.arena.get(range));
         let bytes = bytes.ok_or(Error::NoSuchIndex(index))?;
         if self.is_finished() { Ok(bytes) } else { Err(Error::NotFinished) }
     }
@@ -168,28 +170,29 @@ impl<'a> Session<'a> {
                 position < written && (position + 1 == written || needed_until >= written)
             }
         };
-        is_held.then_some(Value::new(model.placed(tensor)?, self.arena))
+        Some(Value::new(Operand::of(model, tensor, &|| None).filter(|_| is_held)?, self.arena))
     }
 
     fn call<'c>(&mut self, kernel: &Kernel, node: &Node<'a>, copy_of: impl Fn(u64) -> Option<&'c [u8]>) -> Option<()> {
         let model = self.graph.model();
-        let inputs = |index| {
-            let tensor = node.input(index)?;
-            match tensor.blob() {
-                Some(blob) => {
-                    let stored = blob.bytes_skipping_checksum();
-                    let copy = copy_of(blob.offset()).and_then(|copy| copy.get(..stored.len()));
-                    let copy = copy.filter(|copy| copy.as_ptr().addr().is_multiple_of(ARENA_ALIGNMENT as usize));
-                    Some(Operand::constant(tensor.ty(), tensor.packing(), copy.unwrap_or(stored)))
-                }
-                None => model.placed(tensor.id()).map(Operand::placed),
-            }
+        let data = |index| {
+            let blob = model.blob_of(node.input_id(index)?)?;
+            let stored = blob.bytes_skipping_checksum();
+            let copy = copy_of(blob.offset()).and_then(|copy| copy.get(..stored.len()));
+            Some(copy.filter(|copy| copy.as_ptr().addr().is_multiple_of(ARENA_ALIGNMENT as usize)).unwrap_or(stored))
         };
-        let output = Operand::placed(model.placed(node.output())?);
+        let inputs = |index| Operand::of(model, node.input_id(index)?, &|| data(index));
         let scratch = node.plan().scratch();
         let scratch = scratch.offset as usize..scratch.end() as usize;
         let arena = self.arena.get_mut(..self.graph.arena_len())?;
-        let mut call = Call { op: *node.op(), inputs: &inputs, output, arena, scratch };
+        let mut call = Call {
+            op: *node.op(),
+            inputs: &inputs,
+            data: &data,
+            output: Operand::of(model, node.output(), &|| None)?,
+            arena,
+            scratch,
+        };
         #[cfg(feature = "std")]
         if !kernel.is_reference && self.engine.run(&mut call).is_some() {
             return Some(());
@@ -225,9 +228,13 @@ impl<'a> Session<'a> {
         }
     }
 
+    fn input_id(&self, index: usize) -> Option<TensorId> {
+        (index < self.graph.input_count()).then(|| TensorId(self.graph.first_activation().0 + index as u32))
+    }
+
     /// Inputs and outputs have no gaps, so each is one range.
-    fn place_of(&self, tensor: Option<Tensor<'_>>) -> Option<core::ops::Range<usize>> {
-        let region = self.graph.model().plan_entry(tensor?.id())?.region();
+    fn place_of(&self, tensor: Option<TensorId>) -> Option<core::ops::Range<usize>> {
+        let region = self.graph.model().plan_entry(tensor?)?.region();
         Some(region.offset as usize..region.end() as usize)
     }
 }

@@ -1,7 +1,6 @@
 //! The contents of an activation, between two nodes.
 
 use crate::call::Operand;
-use crate::format::plan::Placed;
 use crate::format::{Checksum, TensorType};
 
 /// An activation as it lies in the arena, perhaps with gaps between its rows.
@@ -12,8 +11,8 @@ pub struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    pub(crate) fn new(placed: Placed, arena: &'a [u8]) -> Self {
-        Self { operand: Operand::placed(placed), arena }
+    pub(crate) fn new(operand: Operand<'a>, arena: &'a [u8]) -> Self {
+        Self { operand, arena }
     }
 
     /// Its type.
@@ -23,13 +22,18 @@ impl<'a> Value<'a> {
 
     /// The little-endian bytes of each run along the last axis.
     pub fn rows(self) -> impl Iterator<Item = &'a [u8]> {
-        let row_len = self.operand.row_len().max(1);
-        (0..self.operand.len() / row_len).map_while(move |row| self.operand.read(self.arena, row * row_len, row_len))
+        let row_len = self.operand.row_len();
+        (0..).map_while(move |row| self.run(row * row_len, row_len))
     }
 
     /// The bytes of element `index`, counted in row-major order.
     pub fn element(&self, index: usize) -> Option<&'a [u8]> {
-        (index < self.operand.len()).then(|| self.operand.read(self.arena, index, 1))?
+        self.run(index, 1)
+    }
+
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn run(&self, first: usize, count: usize) -> Option<&'a [u8]> {
+        (first < self.operand.len()).then(|| self.operand.read(self.arena, first, count))?
     }
 
     /// Each stored value, as the nearest `f64`.
@@ -40,7 +44,11 @@ impl<'a> Value<'a> {
     /// The CRC-32 of its elements.
     pub fn checksum(&self) -> u32 {
         let mut checksum = Checksum::default();
-        self.rows().for_each(|row| checksum.update(row));
+        let mut first = 0;
+        while let Some(row) = self.run(first, self.operand.row_len()) {
+            checksum.update(row);
+            first += self.operand.row_len();
+        }
         checksum.finish()
     }
 }

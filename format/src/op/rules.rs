@@ -1,6 +1,8 @@
 //! Which inputs and parameters each operator accepts, and what it then gives. Writer, converter and validator
 //! all ask here, so they cannot disagree.
 
+use zerocopy::IntoBytes;
+
 use super::{Activation, Axes, BinaryFn, Clamp, Margin, Op, Pad, PadMode, Rescale, Span, Window};
 use crate::ErrorKind::{self, BadArity, BadOperandShape, BadOperandType, BadParameter, UnknownFunction};
 use crate::{ElementType, Packing, Quantization, Shape, TensorType};
@@ -344,7 +346,7 @@ impl Inputs<'_> {
         self.constant_of(ElementType::I32)?;
         let [count] = self.dims()?;
         require(count == 1 || count == output.row_len(), BadOperandShape)?;
-        let shifts_fit = shifts.len() == count as usize && shifts.iter().all(|shift| (-31..=31).contains(shift));
+        let shifts_fit = shifts.len() == count as usize && are_shifts(shifts);
         require(shifts_fit && clamp.min <= clamp.max, BadParameter)
     }
 }
@@ -438,7 +440,27 @@ fn check_activation(activation: &Activation) -> Result<()> {
     require(is_number(activation.alpha.get()) && is_number(activation.beta.get()), BadParameter)
 }
 
+/// Whether all are from -31 to 31. A model has one for each channel, so this takes four at a time.
+fn are_shifts(shifts: &[i8]) -> bool {
+    const ONES: u32 = 0x0101_0101;
+    let (words, rest) = shifts.as_bytes().as_chunks();
+    // In that range, bits 7 and 6 equal bit 5, and the low seven bits plus 31 do not carry into bit 6.
+    let faults = |word: u32| (word ^ word << 1) & (0xC0 * ONES) | ((word & (0x7F * ONES)) + 31 * ONES) & (0x40 * ONES);
+    words.iter().fold(0, |found, &word| found | faults(u32::from_le_bytes(word))) == 0
+        && rest.iter().all(|&shift| faults(shift.into()) == 0)
+}
+
 #[inline(never)]
 fn check_rescale(rescale: &Rescale, highest_shift: i8) -> Result<()> {
     require(rescale.multiplier.get() >= 0 && (-31..=highest_shift).contains(&rescale.shift), BadParameter)
+}
+
+#[test]
+fn shifts_are_judged_alike_in_every_position() {
+    for shift in i8::MIN..=i8::MAX {
+        for (position, others) in (0..5).flat_map(|position| [-31, -1, 0, 31].map(|others| (position, others))) {
+            let shifts: [i8; 5] = core::array::from_fn(|index| if index == position { shift } else { others });
+            assert_eq!(are_shifts(&shifts), (-31..=31).contains(&shift), "{shifts:?}");
+        }
+    }
 }

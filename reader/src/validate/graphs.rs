@@ -45,15 +45,16 @@ fn check_node(graph: &Graph<'_>, output: u32) -> Checked {
     for input in node.inputs.iter().filter(|input| input.get() >= model.constant_count()) {
         ensure(graph.activation_ids().contains(&input.get()), BadIndex, input)?;
         ensure(input.get() < output, ReadBeforeWrite, input)?;
+        plan::check_read(graph, output, TensorId(input.get()))?;
     }
     let mut ids = node.inputs.iter();
-    let mut load = |operand: &mut Operand| match ids.next().and_then(|id| model.tensor_row(TensorId(id.get()))) {
+    let mut load = |operand: &mut Operand| match &ids.next().and_then(|id| model.tensor_row(TensorId(id.get()))) {
         Some(row) => row.load_operand(operand),
         // Every row is there by now. Were one not, the rules would refuse this stand-in, which has no elements.
         None => operand.ty.shape.assign([0]).unwrap_or_default(),
     };
     let mut declared = TensorType::default();
-    model.tensor_row(TensorId(output)).ok_or(fault(BadGraph))?.load(&mut declared);
+    model.load_type(TensorId(output), &mut declared).ok_or(fault(BadGraph))?;
     let mut inferred = declared;
     op.infer_output(node.inputs.len(), &mut load, &mut inferred).map_err(fault)?;
     ensure(inferred == declared, OutputMismatch, node.head)

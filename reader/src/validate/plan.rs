@@ -28,8 +28,8 @@ pub(super) fn check(graph: &Graph<'_>) -> Checked {
         budget = budget.checked_sub((entry.live_until.get() - id).into()).ok_or(Fault::new(PlanTooDense, entry))?;
         if graph.input_ids().contains(&id) {
             check_input(graph, entry, &placed)?;
-        } else {
-            check_node(graph, id, entry, &placed)?;
+        } else if entry.is_view != 0 {
+            check_view(graph, id, entry, &placed)?;
         }
     }
     for output in graph.outputs.iter().map(|output| TensorId(output.get())) {
@@ -60,7 +60,7 @@ fn check_placement(graph: &Graph<'_>, entry: &PlanEntry, Placed { ty, region }: 
     let (scratch, arena_len) = (entry.scratch(), graph.head.arena_len.get());
     ensure(region.end() <= arena_len, OutsideArena, entry)?;
     ensure(scratch.end() <= arena_len, OutsideArena, &entry.scratch_offset)?;
-    let is_aligned = (region.offset | region.pitch).is_multiple_of(ty.element.size());
+    let is_aligned = (region.offset | region.pitch) & ty.element.size().wrapping_sub(1) == 0;
     ensure(is_aligned && Region::pitched(ty, region.offset, region.pitch) == Some(*region), BadPlacement, entry)?;
     let scratch_fits = if scratch.len == 0 { scratch.offset == 0 } else { scratch.offset % ARENA_ALIGNMENT == 0 };
     ensure(scratch_fits, BadPlacement, &entry.scratch_offset)?;
@@ -74,15 +74,16 @@ fn check_input(graph: &Graph<'_>, entry: &PlanEntry, placed: &Placed) -> Checked
     ensure(entry.live_until.get() + 1 >= graph.input_ids().end, BadLifetime, &entry.live_until)
 }
 
+/// Checks that node `reader` may still read `input`, if that is an activation.
+#[inline]
+pub(super) fn check_read(graph: &Graph<'_>, reader: u32, input: TensorId) -> Checked {
+    let Some(read) = graph.model.plan_entry(input) else { return Ok(()) };
+    ensure(read.live_until.get() >= reader, BadLifetime, &read.live_until)
+}
+
 #[inline(never)]
-fn check_node(graph: &Graph<'_>, id: u32, entry: &PlanEntry, output: &Placed) -> Checked {
+fn check_view(graph: &Graph<'_>, id: u32, entry: &PlanEntry, output: &Placed) -> Checked {
     let node = graph.node_row(id)?;
-    for read in node.inputs.iter().filter_map(|input| graph.model.plan_entry(TensorId(input.get()))) {
-        ensure(read.live_until.get() >= id, BadLifetime, &read.live_until)?;
-    }
-    if entry.is_view == 0 {
-        return Ok(());
-    }
     let (Ok(op), mut input, mut position) = (&node.op(), Placed::default(), 0) else {
         return Err(Fault::new(BadView, entry));
     };
@@ -101,7 +102,7 @@ fn may_overlap(graph: &Graph<'_>, dying: TensorId, writer: u32) -> bool {
     let (Ok(op), Some(position)) = (&node.op(), node.inputs.iter().position(|&input| input == dying.0)) else {
         return false;
     };
-    let [input, output] = &mut [Placed::default(); 2];
+    let (input, output) = (&mut Placed::default(), &mut Placed::default());
     graph.model.load_placed(dying, input).is_some()
         && graph.model.load_placed(TensorId(writer), output).is_some()
         && op.overlap(position == 0, &input.ty, &output.ty).allows(input, output)

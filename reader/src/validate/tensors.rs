@@ -3,7 +3,7 @@
 use cbm_format::ErrorKind::*;
 use cbm_format::limits::MAX_RANK;
 use cbm_format::wire::{BlobEntry, TensorHead};
-use cbm_format::{ElementType, Packing};
+use cbm_format::{ElementType, Packing, TensorType};
 
 use crate::Model;
 use crate::error::{Checked, Fault, ensure};
@@ -26,6 +26,7 @@ pub(super) fn check_blobs(model: &Model<'_>, data_offset: u32) -> Checked {
 #[inline(never)]
 pub(super) fn check(model: &Model<'_>) -> Checked {
     ensure(model.plan.len() <= model.tensor_count() as usize, CountMismatch, model.plan)?;
+    let mut ty = TensorType::default();
     let constant_count = model.constant_count() as usize;
     for (id, row) in model.tensors.rows().enumerate() {
         let tensor = TensorRow::parse(row)?;
@@ -40,7 +41,7 @@ pub(super) fn check(model: &Model<'_>) -> Checked {
         for quantization in tensor.quantization {
             ensure(quantization.suits(*element), BadQuantization, quantization)?;
         }
-        if id < constant_count { check_constant(&tensor, model.blobs) } else { check_activation(&tensor) }?;
+        if id < constant_count { check_constant(&tensor, model.blobs) } else { check_activation(&tensor, &mut ty) }?;
     }
     Ok(())
 }
@@ -54,10 +55,12 @@ fn check_constant(tensor: &TensorRow<'_>, blobs: &[BlobEntry]) -> Checked {
     ensure(stored < u64::MAX && element.bytes_for(stored) == Some(entry.len.get()), LengthMismatch, tensor.head)
 }
 
-fn check_activation(tensor: &TensorRow<'_>) -> Checked {
+/// `ty` is only a place to work in.
+fn check_activation(tensor: &TensorRow<'_>, ty: &mut TensorType) -> Checked {
     let TensorHead { element, blob, packing, .. } = *tensor.head;
     let is_simple = element != ElementType::I4 && packing == Packing::PLAIN && tensor.quantization.len() <= 1;
     ensure(is_simple && blob == TensorHead::NO_BLOB, BadActivation, tensor.head)?;
-    let size = tensor.ty().check_size();
+    tensor.load(ty);
+    let size = ty.check_size();
     size.map_err(|kind| Fault::new(if kind == TensorTooLarge { kind } else { BadActivation }, tensor.head))
 }

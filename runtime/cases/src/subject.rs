@@ -34,6 +34,13 @@ pub(crate) fn random(rng: &mut Rng) -> Subject {
         19 => maker.convolution(Kind::Depthwise, ElementType::F32),
         _ => maker.dense(ElementType::F32),
     };
+    if let Some((ty, bytes)) = maker.constants.first_mut().filter(|weights| weights.0.element == ElementType::I8)
+        && bytes.len() % 2 == 0
+        && maker.rng.u8(..12) == 0
+    {
+        ty.element = ElementType::I4;
+        bytes.truncate(bytes.len() / 2);
+    }
     let Maker { activations, constants, .. } = maker;
     let quantization = activations[0].quantization.map(|_| Quantization::new(0.5, values.zero_point(rng)));
     Subject { op, values, activations, constants, quantization }
@@ -66,12 +73,17 @@ impl Maker<'_> {
         let window = if kind == Kind::Pointwise && self.rng.u8(..4) > 0 { Window::default() } else { window };
         let (groups, shape) = match kind {
             Kind::Depthwise | Kind::Depthwise3x3 => (inputs, [inputs, taps[0], taps[1], 1]),
+            Kind::Full if inputs % 2 == 0 && self.rng.u8(..8) == 0 => (2, [6, taps[0], taps[1], inputs / 2]),
             _ => (1, [outputs.min(13), taps[0], taps[1], inputs]),
         };
         let (shifts, groups) = (self.filter(element, shape.into()), groups.into());
         match element {
             ElementType::F32 => Op::Conv(Conv { window, groups, activation: Activation::RELU }).into(),
-            _ => Op::QConv(QConv { window, groups, weight_zero_point: 0, clamp: clamp(self.rng) }, &shifts).into(),
+            _ => Op::QConv(
+                QConv { window, groups, weight_zero_point: self.rare_zero_point(), clamp: clamp(self.rng) },
+                &shifts,
+            )
+            .into(),
         }
     }
 
@@ -81,7 +93,9 @@ impl Maker<'_> {
         let shifts = self.filter(element, [outputs, inputs].into());
         match element {
             ElementType::F32 => Op::Dense(Dense::default()).into(),
-            _ => Op::QDense(QDense { weight_zero_point: 0, clamp: clamp(self.rng) }, &shifts).into(),
+            _ => {
+                Op::QDense(QDense { weight_zero_point: self.rare_zero_point(), clamp: clamp(self.rng) }, &shifts).into()
+            }
         }
     }
 
@@ -115,6 +129,10 @@ impl Maker<'_> {
         self.activation(ElementType::I8, shape.into());
         let margins = [(); 4].map(|()| Margin::new(pick(self.rng, &[0, 0, 0, 2]), pick(self.rng, &[0, 0, 1])));
         Op::Pad(Pad { mode: PadMode::CONSTANT, value: [self.rng.u8(..), 0, 0, 0, 0, 0, 0, 0] }, &margins).into()
+    }
+
+    fn rare_zero_point(&mut self) -> i8 {
+        if self.rng.u8(..24) == 0 { self.rng.i8(..) } else { 0 }
     }
 
     /// Around the multiples of two and four, and beyond the longest unrolled loop.

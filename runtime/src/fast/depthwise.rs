@@ -7,8 +7,9 @@ use core::ops::Range;
 
 use zerocopy::FromBytes;
 
+use super::fallback;
 use super::filter::{Driver, Filter, Geometry};
-use super::inner::{Group, Inner, NineTaps, PixelRun, Tap, TapList, Taps, WIDE_RECORD};
+use super::inner::{Group, Inner, NineTaps, PixelRun, Tap, TapList, WIDE_RECORD};
 use crate::format::Packing;
 
 pub(super) const fn driver<I: Inner>() -> Driver {
@@ -120,51 +121,52 @@ impl Line {
     /// Cuts the line into runs of pixels whose windows have the same taps on the image.
     #[inline(never)]
     fn run<'f, I: Inner>(&self, filter: &Filter<'f>, run: &mut PixelRun<'f>, taps: &TapList<'_>) -> Option<()> {
-        let (columns, channels, mut column) = (&filter.geometry.columns, run.channels, 0);
-        while column < columns.outputs {
-            let tap_columns = columns.taps_inside(column);
-            let source = self.source.wrapping_add(columns.input(column, tap_columns.start));
-            let taps = taps.columns(tap_columns)?;
-            let is_interior = columns.interior.contains(&column) && !taps.list.is_empty();
-            run.pixels = if is_interior { columns.interior.end - column } else { 1 };
-            run.x = filter.x.from(if taps.list.is_empty() { 0 } else { source }, self.first)?.cells;
+        let (columns, channels) = (&filter.geometry.columns, run.channels);
+        let (mut column, mut end) = (0, columns.outputs);
+        while column < end {
+            // The run's pixels, the columns between them, and the input columns between their windows.
+            let (mut pixels, mut apart, mut windows_apart) =
+                (columns.interior.end.wrapping_sub(column), 1, columns.stride);
+            let is_interior = columns.interior.contains(&column);
+            let near = if is_interior { 0..columns.taps } else { columns.taps_inside(column) };
+            let (source, mut second_start) = (columns.input(column, near.start), near.start);
+            if !is_interior {
+                // A pixel at the far border that has as many taps makes a run of two with this one.
+                let far = columns.taps_inside(end - 1);
+                let far_source = columns.input(end - 1, far.start);
+                pixels = 1;
+                if far.len() == near.len() && far_source > source && channels % 4 == 0 && !self.has_unusual {
+                    end -= 1;
+                    (pixels, apart, windows_apart, second_start) = (2, end - column, far_source - source, far.start);
+                }
+            }
+            let taps = taps.columns(near, second_start)?;
+            let pitch = if taps.list.is_empty() { 0 } else { filter.x.pitch };
+            run.x = filter.x.cells.get(self.source.wrapping_add(source).wrapping_mul(pitch) + self.first..)?;
+            (run.pixels, run.x_step) = (pixels, windows_apart.wrapping_mul(pitch));
             run.output = filter.output.from(self.pixel + column, self.first)?;
+            run.output.pitch *= apart;
             // It fails only if a last, partial word of channels would reach past the memory that can be read.
             while I::depthwise(run, &taps).is_none() {
                 run.channels = Some(run.channels / 4 * 4).filter(|&whole| whole < run.channels)?;
             }
             if self.has_unusual || run.channels < channels {
-                self.remaining_channels(filter, run, &taps, self.pixel + column, channels)?;
+                self.remaining_channels(filter, run, self.pixel + column, channels)?;
                 run.channels = channels;
             }
-            column += run.pixels;
+            column += if is_interior { pixels } else { 1 };
         }
         Some(())
     }
 
     /// Computes the run's unusual channels, and those that it left out of `channels`.
     #[inline(never)]
-    fn remaining_channels(
-        &self,
-        filter: &Filter<'_>,
-        run: &PixelRun<'_>,
-        taps: &Taps<'_>,
-        first_pixel: usize,
-        channels: usize,
-    ) -> Option<()> {
+    fn remaining_channels(&self, filter: &Filter<'_>, run: &PixelRun<'_>, pixel: usize, channels: usize) -> Option<()> {
         for index in 0..channels {
-            let (group, _) = Group::ref_from_prefix(run.table.get(index / 4 * run.record_len..)?).ok()?;
-            let channel = group.get(index % 4).filter(|channel| index >= run.channels || channel.scale.is_blank());
-            let Some(channel) = channel else { continue };
-            for pixel in 0..run.pixels {
-                let mut sum = channel.bias;
-                for tap in taps.list {
-                    let x = run.x.get(pixel * run.x_step + taps.distance(tap) + index)?.get().cast_signed();
-                    let weight = run.weights.get(index / 4 * taps.group_len + tap.weight as usize + index % 4)?;
-                    sum =
-                        sum.wrapping_add((i32::from(x) - i32::from(run.input_zero)) * i32::from(weight.cast_signed()));
+            if index >= run.channels || filter.is_unusual(self.first + index) {
+                for pixel in pixel..pixel + run.pixels {
+                    fallback::compute(filter, pixel, self.first + index)?;
                 }
-                filter.finish(first_pixel + pixel, self.first + index, sum)?;
             }
         }
         Some(())

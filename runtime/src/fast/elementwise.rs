@@ -91,28 +91,24 @@ pub(super) fn lookup(call: &mut Call<'_>) -> Option<()> {
 #[inline(never)]
 pub(super) fn clamp<I: Inner>(call: &mut Call<'_>, clamp: Clamp) -> Option<()> {
     let (output, min, max) = (&call.output, [clamp.min as u8; 4], [clamp.max as u8; 4]);
-    let (count, len) = runs(&[output]);
-    for run in 0..count {
-        let (words, rest) =
-            call.arena.get_mut(output.offset() + run * output.pitch()..)?.get_mut(..len)?.as_chunks_mut();
+    for row in 0..output.len().checked_div(output.row_len())? {
+        let row = call.arena.get_mut(output.offset() + row * output.pitch()..)?.get_mut(..output.row_len())?;
+        let (words, rest) = row.as_chunks_mut();
         words.iter_mut().for_each(|word| *word = I::min(I::max(*word, min), max));
         rest.iter_mut().for_each(|byte| *byte = byte.cast_signed().max(clamp.min).min(clamp.max) as u8);
     }
     Some(())
 }
 
-/// The number and the length of the runs in which operands of one shape can be walked: rows, or one if none has gaps.
-fn runs(operands: &[&Operand<'_>]) -> (usize, usize) {
-    let (len, row_len) = operands.first().map_or((0, 0), |first| (first.len(), first.row_len()));
-    if operands.iter().all(|operand| operand.pitch() == row_len) { (1, len) } else { (len / row_len.max(1), row_len) }
-}
-
+/// Walks over operands of one shape by rows, or in one run if none has gaps.
 fn for_each_run<const N: usize>(
     memory: &Memory<'_>,
     operands: [&Operand<'_>; N],
     mut visit: impl FnMut([&Cells; N]),
 ) -> Option<()> {
-    let (count, len) = runs(&operands);
+    let (len, row_len) = operands.first().map(|first| (first.len(), first.row_len()))?;
+    let is_dense = operands.iter().all(|operand| operand.pitch() == row_len);
+    let (count, len) = if is_dense { (1, len) } else { (len.checked_div(row_len)?, row_len) };
     for run in 0..count {
         let mut cells: [&Cells; N] = [&[]; N];
         for (cells, operand) in cells.iter_mut().zip(operands) {

@@ -1,39 +1,26 @@
 //! Runs any quantised filter in little code: any packing, four-bit weights, groups, and no scratch.
 
 use super::filter::{Filter, Geometry};
-use crate::format::Packing;
-
-/// What the drivers do not deal with.
-pub(super) struct Unusual<'c> {
-    pub(super) packing: Packing,
-    pub(super) has_nibbles: bool,
-    pub(super) weight_zero_point: i8,
-    pub(super) constant_input: Option<&'c [u8]>,
-}
 
 #[inline(never)]
-pub(super) fn run(filter: &Filter<'_>, unusual: &Unusual<'_>) -> Option<()> {
-    let Geometry { lines, columns, channels, .. } = &filter.geometry;
+pub(super) fn run(filter: &Filter<'_>) -> Option<()> {
     for pixel in 0..filter.geometry.pixels() {
-        let (row, column) = (pixel.checked_div(columns.outputs)?, pixel.checked_rem(columns.outputs)?);
-        let place = [row.checked_div(lines.outputs)?, row.checked_rem(lines.outputs)?, column];
-        for (channel, &bias) in filter.bias.iter().enumerate().take(*channels) {
-            let sum = sum(filter, unusual, &place, channel)?.wrapping_add(i32::from_le_bytes(bias));
-            filter.finish(pixel, channel, sum)?;
-        }
+        (0..filter.geometry.channels).try_for_each(|channel| compute(filter, pixel, channel))?;
     }
     Some(())
 }
 
+/// Writes one result.
 #[inline(never)]
-fn sum(filter: &Filter<'_>, unusual: &Unusual<'_>, &[image, line, column]: &[usize; 3], channel: usize) -> Option<i32> {
+pub(super) fn compute(filter: &Filter<'_>, pixel: usize, channel: usize) -> Option<()> {
     let Geometry { lines, columns, inputs, channels, groups, .. } = &filter.geometry;
+    let [image, line, column] = filter.geometry.place(pixel)?;
     let first_input = channel.checked_div(channels.checked_div(*groups)?)? * inputs;
     // A channel's weights come in runs, with the other channels of its block in between.
-    let run = usize::from(unusual.packing.reduction_block.max(1));
-    let between = usize::from(unusual.packing.output_block.saturating_sub(1)) * run;
-    let (mut position, mut left) = (unusual.packing.position(channel, 0, filter.geometry.depth()), run);
-    let mut sum = 0i32;
+    let run = usize::from(filter.packing.reduction_block.max(1));
+    let between = usize::from(filter.packing.output_block.saturating_sub(1)) * run;
+    let (mut position, mut left) = (filter.packing.position(channel, 0, filter.geometry.depth()), run);
+    let mut sum = i32::from_le_bytes(*filter.bias.get(channel)?);
     for tap_line in 0..lines.taps {
         for tap_column in 0..columns.taps {
             let (y, x) = (lines.input(line, tap_line), columns.input(column, tap_column));
@@ -41,19 +28,19 @@ fn sum(filter: &Filter<'_>, unusual: &Unusual<'_>, &[image, line, column]: &[usi
             let start =
                 is_inside.then(|| ((image * lines.inputs + y) * columns.inputs + x) * filter.x.pitch + first_input);
             for index in 0..*inputs {
-                let x = match (start, unusual.constant_input) {
+                let x = match (start, filter.constant_input) {
                     (None, _) => filter.input_zero,
                     (Some(start), None) => filter.x.cells.get(start + index)?.get().cast_signed(),
                     (Some(start), Some(data)) => data.get(start + index)?.cast_signed(),
                 };
-                let weight = match unusual.has_nibbles {
+                let weight = match filter.has_nibbles {
                     true => filter.weights.get(position / 2)?.cast_signed() << (4 - position % 2 * 4) >> 4,
                     false => filter.weights.get(position)?.cast_signed(),
                 };
-                sum = sum.wrapping_add(i32::from(x) * (i32::from(weight) - i32::from(unusual.weight_zero_point)));
+                sum = sum.wrapping_add(i32::from(x) * (i32::from(weight) - i32::from(filter.weight_zero_point)));
                 (position, left) = if left == 1 { (position + 1 + between, run) } else { (position + 1, left - 1) };
             }
         }
     }
-    Some(sum)
+    filter.finish(pixel, channel, sum)
 }

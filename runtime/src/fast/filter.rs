@@ -1,7 +1,7 @@
 //! What the drivers of quantised convolutions and fully-connected layers share.
 
 use super::axis::Axis;
-use super::fallback::{self, Unusual};
+use super::fallback;
 use super::inner::Inner;
 use super::memory::{Memory, Rows};
 use super::scale::{Channel, Scale};
@@ -28,30 +28,33 @@ impl Geometry {
     pub(super) fn new(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &TensorType) -> Option<Self> {
         let (channels, inputs) = (output.shape.row_len() as usize, weights.shape.row_len() as usize);
         let (&x_channels, leading) = x.shape.split_last()?;
-        let mut geometry = Self {
-            images: 1,
-            lines: Axis::pointwise(1),
-            columns: Axis::pointwise(leading.iter().map(|&dim| dim as usize).product()),
-            inputs,
-            channels,
-            groups: (x_channels as usize).checked_div(inputs)?,
-            is_pointwise: true,
-        };
-        if let (
-            Op::QConv(conv, _),
-            &[images, height, width],
-            &[_, tap_lines, tap_columns, _],
-            &[_, lines, columns, _],
-        ) = (op, leading, &*weights.shape, &*output.shape)
+        let groups = (x_channels as usize).checked_div(inputs)?;
+        if let (Some(window), &[images, height, width], &[_, tap_lines, tap_columns, _], &[_, lines, columns, _]) =
+            (op.window(), leading, &*weights.shape, &*output.shape)
         {
             // A grouped filter's output may trail its input only by whole lines, so it must keep its true ones.
-            if tap_lines * tap_columns > 1 || !conv.window.is_default() || geometry.groups > 1 {
-                geometry.lines = Axis::new(&conv.window, false, height, lines, tap_lines);
-                geometry.columns = Axis::new(&conv.window, true, width, columns, tap_columns);
-                (geometry.images, geometry.is_pointwise) = (images as usize, false);
+            if tap_lines * tap_columns > 1 || !window.is_default() || groups > 1 {
+                let lines = Axis::new(window, false, height, lines, tap_lines);
+                let columns = Axis::new(window, true, width, columns, tap_columns);
+                return Some(Self {
+                    images: images as usize,
+                    lines,
+                    columns,
+                    inputs,
+                    channels,
+                    groups,
+                    is_pointwise: false,
+                });
             }
         }
-        Some(geometry)
+        let (lines, columns) = (Axis::pointwise(1), Axis::pointwise(leading.iter().map(|&dim| dim as usize).product()));
+        Some(Self { images: 1, lines, columns, inputs, channels, groups, is_pointwise: true })
+    }
+
+    /// The image, the line and the column of an output pixel.
+    pub(super) fn place(&self, pixel: usize) -> Option<[usize; 3]> {
+        let (row, column) = (pixel.checked_div(self.columns.outputs)?, pixel.checked_rem(self.columns.outputs)?);
+        Some([row.checked_div(self.lines.outputs)?, row.checked_rem(self.lines.outputs)?, column])
     }
 
     pub(super) fn taps(&self) -> usize {
@@ -88,6 +91,12 @@ pub(super) struct Filter<'c> {
     shifts: &'c [i8],
     pub(super) input_zero: i8,
     pub(super) output_zero: i32,
+
+    // Only the fallback reads these.
+    pub(super) packing: Packing,
+    pub(super) has_nibbles: bool,
+    pub(super) weight_zero_point: i8,
+    pub(super) constant_input: Option<&'c [u8]>,
 }
 
 /// The weights' zero point, the clamp and the shifts.
@@ -120,17 +129,16 @@ pub(super) fn run<I: Inner>(call: &mut Call<'_>, drivers: &[Driver]) -> Option<(
         shifts,
         input_zero: x.zero_point() as i8,
         output_zero: call.output.zero_point(),
+        packing: weights.packing,
+        has_nibbles: weights.ty.element == ElementType::I4,
+        weight_zero_point,
+        constant_input: x.constant,
     };
-    let has_nibbles = weights.ty.element == ElementType::I4;
-    let is_usual = weight_zero_point == 0 && !has_nibbles && x.constant.is_none();
+    let is_usual = weight_zero_point == 0 && !filter.has_nibbles && x.constant.is_none();
     let driver = drivers.iter().find(|driver| is_usual && driver.packing == weights.packing);
     match driver.filter(|driver| (driver.least_scratch)(&filter.geometry).is_some_and(|len| len <= scratch.len())) {
         Some(driver) => (driver.run)(&filter, scratch)?,
-        None => {
-            let unusual =
-                Unusual { packing: weights.packing, has_nibbles, weight_zero_point, constant_input: x.constant };
-            fallback::run(&filter, &unusual)?;
-        }
+        None => fallback::run(&filter)?,
     }
     if clamp == Clamp::default() { Some(()) } else { super::elementwise::clamp::<I>(call, clamp) }
 }
@@ -147,17 +155,26 @@ impl Filter<'_> {
         Some(Rescale::new(i32::from_le_bytes(*self.multipliers.get(entry)?), *self.shifts.get(entry)?))
     }
 
+    /// Whether [`Scale`] cannot express this channel's rescale.
+    pub(super) fn is_unusual(&self, channel: usize) -> bool {
+        self.rescale(channel).and_then(Scale::new).is_none()
+    }
+
     /// Describes the channels from `first` on, as far as there are any. Gives whether one is unusual: its scale is
     /// then blank, and the driver must compute it again after the inner loop.
     #[inline(never)]
     pub(super) fn fill_table(&self, first: usize, table: &mut [Channel]) -> Option<bool> {
-        let (mut has_unusual, step) = (false, usize::from(self.shifts.len() > 1));
-        let (shifts, mut index) = (self.shifts, first * step);
-        let multipliers = self.multipliers.get(..shifts.len())?;
+        let (start, mut scale, mut has_unusual) = (if self.shifts.len() > 1 { first } else { 0 }, Scale::BLANK, false);
+        let mut rescales = self.multipliers.get(start..)?.iter().zip(self.shifts.get(start..)?);
         for (entry, &bias) in table.iter_mut().zip(self.bias.get(first..)?) {
-            let scale = Scale::new(Rescale::new(i32::from_le_bytes(*multipliers.get(index)?), *shifts.get(index)?));
-            *entry = Channel { bias: i32::from_le_bytes(bias), scale: scale.unwrap_or(Scale::BLANK) };
-            (has_unusual, index) = (has_unusual || scale.is_none(), index + step);
+            // When channels share one rescale, it stays in force.
+            if let Some((&multiplier, &shift)) = rescales.next() {
+                scale = Scale::new(Rescale::new(i32::from_le_bytes(multiplier), shift)).unwrap_or_else(|| {
+                    has_unusual = true;
+                    Scale::BLANK
+                });
+            }
+            *entry = Channel { bias: i32::from_le_bytes(bias), scale };
         }
         Some(has_unusual)
     }

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::axis::Axis;
 use super::filter::Filter;
 use super::inner::{Inner, LANES, Step, Widening};
 
@@ -76,9 +77,11 @@ impl<'f> Gatherer<'f> {
         let (geometry, x) = (&self.filter.geometry, self.filter.x.cells);
         let mut lanes = [const { Lane { origin: 0, lines: 0..0, columns: 0..0 } }; LANES];
         let (lanes, mut first, mut end) = (lanes.get_mut(..count)?, geometry.lines.taps, 0);
+        let inside =
+            |axis: &Axis, output| if axis.interior.contains(&output) { 0..axis.taps } else { axis.taps_inside(output) };
         for lane in lanes.iter_mut() {
             let [_, line, column] = self.next;
-            (lane.lines, lane.columns) = (geometry.lines.taps_inside(line), geometry.columns.taps_inside(column));
+            (lane.lines, lane.columns) = (inside(&geometry.lines, line), inside(&geometry.columns, column));
             (lane.origin, first, end) = (self.advance(1), first.min(lane.lines.start), end.max(lane.lines.end));
         }
 
@@ -106,18 +109,26 @@ impl<'f> Gatherer<'f> {
     /// Writes a lane's padding, and unless it `is_widened` also its inputs.
     #[inline(never)]
     fn mend(&self, tile: &mut [Step], index: usize, lane: &Lane, is_widened: bool) -> Option<()> {
-        let (geometry, x, zero) = (&self.filter.geometry, self.filter.x, self.filter.input_zero.into());
-        let mut slot = self.first_slot;
+        let (geometry, zero) = (&self.filter.geometry, self.filter.input_zero.into());
+        let (len, line_len) = (lane.columns.len() * geometry.inputs, self.line_len);
+        let mut start = self.first_slot + lane.lines.start * line_len + lane.columns.start * geometry.inputs;
+        if !is_widened {
+            self.copy(tile, index, lane, start)?;
+        }
+        // The padding lies before each line's inputs, and after the last's.
+        let (mut padding, mut lines_left) = (self.first_slot, lane.lines.len());
+        loop {
+            fill(tile, index, padding..if lines_left == 0 { 2 * tile.len() } else { start }, zero)?;
+            let Some(fewer) = lines_left.checked_sub(1) else { return Some(()) };
+            (padding, start, lines_left) = (start + len, start + line_len, fewer);
+        }
+    }
+
+    #[inline(never)]
+    fn copy(&self, tile: &mut [Step], index: usize, lane: &Lane, mut start: usize) -> Option<()> {
+        let (geometry, x) = (&self.filter.geometry, self.filter.x);
         for line in lane.lines.clone() {
-            let start = self.first_slot + line * self.line_len + lane.columns.start * geometry.inputs;
-            if slot < start {
-                fill(tile, index, slot..start, zero)?;
-            }
-            slot = start;
-            if is_widened {
-                slot += lane.columns.len() * geometry.inputs;
-                continue;
-            }
+            let mut slot = start;
             for column in lane.columns.clone() {
                 let across = (column * geometry.columns.dilation).wrapping_mul(x.pitch);
                 let tap = lane.origin.wrapping_add(line.wrapping_mul(self.line_step)).wrapping_add(across);
@@ -126,8 +137,9 @@ impl<'f> Gatherer<'f> {
                     slot += 1;
                 }
             }
+            start += self.line_len;
         }
-        if slot < 2 * tile.len() { fill(tile, index, slot..2 * tile.len(), zero) } else { Some(()) }
+        Some(())
     }
 
     /// Gives the next pixel's origin, and moves on by `count` pixels, at most to the end of the line.
@@ -147,16 +159,19 @@ impl<'f> Gatherer<'f> {
     }
 }
 
-/// Sets one lane's `slots`, of which there is at least one.
-#[inline(never)]
-fn fill(tile: &mut [Step], lane: usize, slots: Range<usize>, value: i16) -> Option<()> {
-    let word = u32::from(value.cast_unsigned()) * 0x1_0001;
-    for step in tile.get_mut(slots.start.div_ceil(2)..slots.end / 2)? {
-        let words: &mut [u32; LANES] = zerocopy::transmute_mut!(step);
-        *words.get_mut(lane % LANES)? = word;
+#[inline(always)]
+fn fill(tile: &mut [Step], lane: usize, Range { mut start, end }: Range<usize>, value: i16) -> Option<()> {
+    while start < end {
+        if start % 2 == 0 && start + 1 < end {
+            for step in tile.get_mut(start / 2..end / 2)? {
+                let words: &mut [u32; LANES] = zerocopy::transmute_mut!(step);
+                *words.get_mut(lane % LANES)? = u32::from(value.cast_unsigned()) * 0x1_0001;
+            }
+            start = end / 2 * 2;
+        } else {
+            *Step::slot(tile, lane, start)? = value;
+            start += 1;
+        }
     }
-    // Either end may be half a step.
-    *Step::slot(tile, lane, slots.start)? = value;
-    *Step::slot(tile, lane, slots.end - 1)? = value;
     Some(())
 }

@@ -8,6 +8,7 @@ mod depthwise;
 mod elementwise;
 mod fallback;
 mod filter;
+mod float;
 mod gather;
 mod inner;
 mod memory;
@@ -33,9 +34,10 @@ pub(crate) const CONV: Run = |call| {
 };
 pub(crate) const DENSE: Run =
     |call| filter::run::<Native>(call, &const { [vector::driver::<Native>(), tiles::driver::<Native>()] });
+pub(crate) const FLOAT_FILTER: Run = float::filter;
 pub(crate) const ADD: Run = elementwise::add::<Native>;
 pub(crate) const LOOKUP: Run = elementwise::lookup;
 pub(crate) const MAX_POOL: Run = pool::max::<Native>;
-pub(crate) const AVERAGE_POOL: Run = pool::average;
-pub(crate) const SUM: Run = pool::sum;
+pub(crate) const AVERAGE_POOL: Run = pool::average::<Native>;
+pub(crate) const SUM: Run = pool::sum::<Native>;
 pub(crate) const PAD: Run = pad::pad;

@@ -8,21 +8,21 @@ use crate::format::op::{Clamp, Op};
 use crate::kernels::{pool, reduce};
 
 pub(super) fn max<I: Inner>(call: &mut Call<'_>) -> Option<()> {
-    slide(call, |bytes, window| window.fold(bytes, [i8::MIN as u8; 4], I::max))
+    slide(call, |bytes, window| window.largest::<I>(bytes))
 }
 
-pub(super) fn average(call: &mut Call<'_>) -> Option<()> {
+pub(super) fn average<I: Inner>(call: &mut Call<'_>) -> Option<()> {
     slide(call, |bytes, window| {
         let count = (window.counts[0] * window.counts[1]).max(1) as i32;
         window
-            .sums(bytes)
+            .sums::<I>(bytes)
             .iter()
             .rfold(0, |word, &sum| word << 8 | u32::from(pool::rounded_mean(sum, count) as u8))
             .to_le_bytes()
     })
 }
 
-pub(super) fn sum(call: &mut Call<'_>) -> Option<()> {
+pub(super) fn sum<I: Inner>(call: &mut Call<'_>) -> Option<()> {
     let (Op::QSum(sum), x) = (call.op, call.input(0)?) else { return None };
     let (axes, dims) = (sum.axes.range(), &*x.ty.shape);
     let Some((_, between)) = dims.get(axes.end..)?.split_last() else { return reduce::quantized_sum(call) };
@@ -35,7 +35,7 @@ pub(super) fn sum(call: &mut Call<'_>) -> Option<()> {
         let window = Window { start, counts: [1, len], steps: [0, rows_apart.wrapping_mul(x.pitch())] };
         summarize(call, x.constant, row, window, |bytes, window| {
             let finish = |total: i32| requantize(total.wrapping_sub(zeros), sum.output, zero_point, Clamp::default());
-            window.sums(bytes).map(|total| finish(total) as u8)
+            window.sums::<I>(bytes).map(|total| finish(total) as u8)
         })?;
     }
     Some(())
@@ -50,29 +50,45 @@ struct Window {
 }
 
 impl Window {
+    /// Visits each line: the bytes from its start on, and its number of words.
     #[inline(always)]
-    fn fold<T>(&self, bytes: &[u8], mut summary: T, add: impl Fn(T, [u8; 4]) -> T) -> T {
-        for line in 0..self.counts[0] {
-            let mut offset = self.start.wrapping_add(line.wrapping_mul(self.steps[0]));
-            for _ in 0..self.counts[1] {
-                let rest = bytes.get(offset..).unwrap_or_default();
-                summary = add(summary, rest.first_chunk().copied().unwrap_or_else(|| partial_word(rest)));
-                offset = offset.wrapping_add(self.steps[1]);
-            }
+    fn lines(&self, bytes: &[u8], mut visit: impl FnMut(&[u8], usize)) {
+        let ([lines, columns], [down, across]) = (self.counts, self.steps);
+        // Whole lines of an image are one long line, which is the common case of a global pooling.
+        let (lines, columns) =
+            if down == columns.wrapping_mul(across) { (1, lines * columns) } else { (lines, columns) };
+        for line in 0..lines {
+            visit(bytes.get(self.start.wrapping_add(line.wrapping_mul(down))..).unwrap_or_default(), columns);
         }
-        summary
+    }
+
+    fn largest<I: Inner>(&self, bytes: &[u8]) -> [u8; 4] {
+        let mut largest = [i8::MIN as u8; 4];
+        self.lines(bytes, |line, count| {
+            for rest in (0..count).map_while(|index| line.get(index * self.steps[1]..)) {
+                largest = I::max(largest, rest.first_chunk().copied().unwrap_or_else(|| partial_word(rest)));
+            }
+        });
+        largest
     }
 
     #[inline(never)]
-    fn sums(&self, bytes: &[u8]) -> [i32; 4] {
-        let add = |sum: i32, byte: u8| sum.wrapping_add(byte.cast_signed().into());
-        self.fold(bytes, [0; 4], |[a, b, c, d], word| {
-            [add(a, word[0]), add(b, word[1]), add(c, word[2]), add(d, word[3])]
-        })
+    fn sums<I: Inner>(&self, bytes: &[u8]) -> [i32; 4] {
+        let mut sums = [0; 4];
+        self.lines(bytes, |line, count| {
+            if I::add_words(&mut sums, line, count, self.steps[1]).is_none() {
+                // The last word is partial, and ends with the arena.
+                for rest in (0..count).map_while(|index| line.get(index * self.steps[1]..)) {
+                    sums.iter_mut().zip(rest).for_each(|(sum, &byte)| *sum = sum.wrapping_add((byte as i8).into()));
+                }
+            }
+        });
+        sums
     }
 }
 
 #[cold]
+#[inline(never)]
 fn partial_word(bytes: &[u8]) -> [u8; 4] {
     bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte)).to_le_bytes()
 }

@@ -7,9 +7,6 @@ use super::inner::{Inner, Quad, VectorProduct};
 use super::memory::Cells;
 use crate::format::Packing;
 
-/// How many sums are kept at a time, where the inner kernel cannot finish them.
-const CHUNK: usize = 16;
-
 pub(super) const fn driver<I: Inner>() -> Driver {
     Driver { packing: Packing::blocked(4, 4), least_scratch: scratch, run: run::<I> }
 }
@@ -25,21 +22,28 @@ fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
     let scale = filter.common_scale();
     for row in 0..filter.geometry.pixels() {
         widen::<I>(filter.x.from(row, 0)?.cells.get(..depth)?, x);
-        let product = |first: usize| Some(VectorProduct { x, weights: filter.weights.get(first * x.len() * 4..)? });
-        let (output, mut first) = (filter.output.from(row, 0)?, 0);
+        let mut first = 0;
         if let Some(scale) = scale {
-            let (bias, _) = filter.bias.as_chunks();
-            I::multiply_vector(&product(0)?, bias, scale, filter.output_zero, output.cells)?;
+            let (product, (bias, _)) = (VectorProduct { x, weights: filter.weights }, filter.bias.as_chunks());
+            I::multiply_vector(&product, bias, scale, filter.output_zero, filter.output.from(row, 0)?.cells)?;
             first = 4 * bias.len();
         }
         while first < channels {
-            let (mut sums, count) = ([[0; 4]; CHUNK / 4], CHUNK.min(channels - first));
-            I::sum_vector(&product(first)?, sums.get_mut(..count.div_ceil(4))?)?;
-            for (sum, &bias) in sums.as_flattened().iter().zip(filter.bias.get(first..)?) {
-                filter.finish(row, first, sum.wrapping_add(i32::from_le_bytes(bias)))?;
-                first += 1;
-            }
+            finish_group::<I>(filter, x, row, first)?;
+            first += 4;
         }
+    }
+    Some(())
+}
+
+/// Computes the channels from `first` on that the inner loop cannot finish: up to four, each with its own rescale.
+#[inline(never)]
+fn finish_group<I: Inner>(filter: &Filter<'_>, x: &[Quad], row: usize, first: usize) -> Option<()> {
+    let mut sums = [0; 4];
+    I::sum_vector(&VectorProduct { x, weights: filter.weights.get(first * x.len() * 4..)? }, &mut sums)?;
+    for (channel, sum) in (first..).zip(&sums) {
+        let Some(&bias) = filter.bias.get(channel) else { break };
+        filter.finish(row, channel, sum.wrapping_add(i32::from_le_bytes(bias)))?;
     }
     Some(())
 }

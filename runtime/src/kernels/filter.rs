@@ -13,9 +13,9 @@ use crate::format::{Element, ElementType, Packing, f16};
 const CHUNK: usize = 32;
 
 /// How many `f32` sums run side by side, which lets a compiler use vector instructions.
-const LANES: usize = 8;
+pub(crate) const LANES: usize = 8;
 
-pub(super) fn float(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn float(call: &mut Call<'_>) -> Option<()> {
     let (activation, groups) = match call.op {
         Op::Conv(conv) => (conv.activation, conv.groups.get()),
         Op::Dense(dense) => (dense.activation, 1),

@@ -12,7 +12,8 @@ mod taps;
 pub(super) use dsp::Dsp as Native;
 #[cfg(not(dsp))]
 pub(super) use portable::Portable as Native;
-pub(super) use taps::{Tap, TapList, Taps};
+use taps::Taps;
+pub(super) use taps::{Tap, TapList};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::memory::{Cells, Rows};
@@ -39,11 +40,14 @@ pub(super) trait Inner {
         output: &Cells,
     ) -> Option<()>;
 
-    /// Adds to the sums of some groups of four channels.
-    fn sum_vector(product: &VectorProduct<'_>, sums: &mut [[i32; 4]]) -> Option<()>;
+    /// Adds to the sums of the first four channels.
+    fn sum_vector(product: &VectorProduct<'_>, sums: &mut [i32; 4]) -> Option<()>;
 
     /// Filters a run. It reads whole words of channels, and writes only those that exist.
     fn depthwise(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()>;
+
+    /// Adds `count` words that lie `step` apart to four sums, one for each `i8` of a word.
+    fn add_words(sums: &mut [i32; 4], bytes: &[u8], count: usize, step: usize) -> Option<()>;
 
     /// The larger of each pair of `i8`.
     fn max(a: [u8; 4], b: [u8; 4]) -> [u8; 4];
@@ -138,7 +142,7 @@ impl NineTaps {
     }
 }
 
-/// Consecutive output pixels of a depthwise filter, and some of their channels.
+/// Evenly spaced output pixels of a depthwise filter, and some of their channels.
 pub(super) struct PixelRun<'a> {
     /// From the first channel under the first pixel's first tap on.
     pub(super) x: &'a Cells,

@@ -83,24 +83,33 @@ impl Inner for Portable {
         Some(())
     }
 
-    fn sum_vector(product: &VectorProduct<'_>, sums: &mut [[i32; 4]]) -> Option<()> {
-        sums.iter_mut().enumerate().try_for_each(|(group, sums)| sum_group(product, group, sums))
+    fn sum_vector(product: &VectorProduct<'_>, sums: &mut [i32; 4]) -> Option<()> {
+        sum_group(product, 0, sums)
     }
 
     fn depthwise(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
         if let (WIDE_RECORD, Some(steps)) = (run.record_len, taps.three_by_three()) {
             return depthwise_3x3(run, steps);
         }
-        for_each_group(run, |x, number, group, _| {
-            let weights = run.weights.get(number * taps.group_len..)?;
+        for_each_group(run, |x, [pixel, number], group, _| {
+            let (weights, back) = (run.weights.get(number * taps.group_len..)?, pixel.min(1) * taps.second_weights);
             let [mut a, mut b, mut c, mut d] = [group[0].bias, group[1].bias, group[2].bias, group[3].bias];
             for tap in taps.list {
-                let (x, w) = (word(x, taps.distance(tap))?, weights.get(tap.weight as usize..)?.first_chunk::<4>()?);
+                let (x, w) =
+                    (word(x, taps.distance(tap))?, weights.get(tap.weight as usize - back..)?.first_chunk::<4>()?);
                 let term = |sum, x: i32, weight| add(sum, x - i32::from(run.input_zero), wide(weight));
                 [a, b, c, d] = [term(a, x[0], w[0]), term(b, x[1], w[1]), term(c, x[2], w[2]), term(d, x[3], w[3])];
             }
             Some([a, b, c, d])
         })
+    }
+
+    fn add_words(sums: &mut [i32; 4], bytes: &[u8], count: usize, step: usize) -> Option<()> {
+        *sums = (0..count).try_fold(*sums, |[a, b, c, d], index| {
+            let &[p, q, r, s] = bytes.get(index * step..)?.first_chunk()?;
+            Some([add(a, 1, wide(p)), add(b, 1, wide(q)), add(c, 1, wide(r)), add(d, 1, wide(s))])
+        })?;
+        Some(())
     }
 
     #[inline(always)]
@@ -176,15 +185,18 @@ fn depthwise_3x3(run: &PixelRun<'_>, [down, across]: [usize; 2]) -> Option<()> {
     })
 }
 
-/// Finishes and writes what `sum` gives for a group's inputs, its number, and the two parts of its record.
+/// Finishes and writes what `sum` gives for a group's inputs, its pixel and its number, and the two parts of its record.
 #[inline(always)]
-fn for_each_group(run: &PixelRun<'_>, sum: impl Fn(&Cells, usize, &Group, &[u8]) -> Option<[i32; 4]>) -> Option<()> {
+fn for_each_group(
+    run: &PixelRun<'_>,
+    sum: impl Fn(&Cells, [usize; 2], &Group, &[u8]) -> Option<[i32; 4]>,
+) -> Option<()> {
     for pixel in 0..run.pixels {
         let (x, output) = (run.x.get(pixel * run.x_step..)?, run.output.from(pixel, 0)?.cells.get(..run.channels)?);
         for (number, cells) in output.chunks(4).enumerate() {
             let record = run.table.get(number * run.record_len..)?.get(..run.record_len)?;
             let (group, rest) = Group::ref_from_prefix(record).ok()?;
-            let sums = sum(x.get(4 * number..)?, number, group, rest)?;
+            let sums = sum(x.get(4 * number..)?, [pixel, number], group, rest)?;
             for ((cell, channel), &sum) in cells.iter().zip(group).zip(&sums) {
                 cell.set(channel.scale.apply(sum, run.output_zero) as u8);
             }

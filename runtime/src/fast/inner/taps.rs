@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 #[repr(C)]
 pub(in crate::fast) struct Tap {
     pub(super) x: u32,
-    pub(in crate::fast) weight: u32,
+    pub(super) weight: u32,
 }
 
 /// Some lines of a filter, column by column, so that any range of columns is a slice.
@@ -26,7 +26,9 @@ pub(in crate::fast) struct TapList<'a> {
 pub(in crate::fast) struct Taps<'a> {
     pub(in crate::fast) list: &'a [Tap],
     /// The bytes of a group's weights. Each tap's word lies within them.
-    pub(in crate::fast) group_len: usize,
+    pub(super) group_len: usize,
+    /// How many bytes before the first pixel's weights those of any other lie.
+    pub(super) second_weights: usize,
     counts: [usize; 2],
     steps: [usize; 2],
 }
@@ -54,22 +56,30 @@ impl<'a> TapList<'a> {
         Some(())
     }
 
+    /// The taps of these columns. A second pixel has as many from `second_start` on, which is not later.
     #[inline(always)]
-    pub(in crate::fast) fn columns(&self, columns: Range<usize>) -> Option<Taps<'_>> {
+    pub(in crate::fast) fn columns(&self, columns: Range<usize>, second_start: usize) -> Option<Taps<'_>> {
         let height = self.lines.len();
         let list = self.room.get(columns.start.min(self.width) * height..columns.end.min(self.width) * height)?;
-        Some(Taps { list, group_len: 4 * self.room.len(), counts: [height, columns.len()], steps: self.steps })
+        Some(Taps {
+            list,
+            group_len: 4 * self.room.len(),
+            second_weights: 4 * columns.start.checked_sub(second_start)?,
+            counts: [height, columns.len()],
+            steps: self.steps,
+        })
     }
 }
 
 impl Taps<'_> {
     /// The bytes from the first tap's inputs to this one's.
+    #[cfg(not(dsp))]
     #[inline(always)]
-    pub(in crate::fast) fn distance(&self, tap: &Tap) -> usize {
+    pub(super) fn distance(&self, tap: &Tap) -> usize {
         self.list.first().map_or(0, |first| tap.x.wrapping_sub(first.x) as usize)
     }
 
-    /// The furthest distance, with no wrapping.
+    /// The bytes from the first tap's inputs to the furthest's.
     #[cfg(dsp)]
     #[inline(always)]
     pub(super) fn reach(&self) -> u64 {

@@ -3,7 +3,12 @@
 #![no_std]
 #![no_main]
 
+use cbm_stm32_harness::{exit, paint_stack, report, stack_bytes, stamp};
+
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    cbm_stm32_harness::exit(true)
+    paint_stack();
+    stamp();
+    report("stack", &stack_bytes().to_le_bytes());
+    exit(true)
 }

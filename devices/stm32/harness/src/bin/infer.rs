@@ -7,7 +7,7 @@
 
 use core::hint::black_box;
 
-use cbm_runtime::{Arena, Error, Model, Session};
+use cbm_runtime::{Arena, Model, Session};
 use cbm_stm32_harness::{exit, fail, job, paint_stack, report, set_inputs, stack_bytes, stamp};
 
 #[cortex_m_rt::entry]
@@ -25,22 +25,13 @@ fn main() -> ! {
 fn infer(file: &[u8], arena: &mut [u8]) {
     stamp();
     let Ok(model) = &Model::open(file) else { fail("opening the model") };
-    let Some(graph) = model.only_graph() else { fail("finding the graph") };
+    let Some(graph) = model.only_graph() else { fail("opening the model") };
     let Ok(session) = &mut Session::skipping_weight_checksums(graph, arena, job::KERNELS) else {
         fail("making the session")
     };
     stamp();
     model.verify_data().unwrap_or_else(|_| fail("checking the weights"));
     stamp();
-
-    if job::INPUTS.is_none() {
-        match session.self_test() {
-            Ok(()) => report("self_test", &[]),
-            Err(Error::SelfTestFailed(tensor)) => report("self_test", &tensor.0.to_le_bytes()),
-            Err(Error::NoSelfTest) => {}
-            Err(_) => fail("the self-test"),
-        }
-    }
 
     set_inputs(session);
     stamp();

@@ -29,6 +29,8 @@ struct Frame {
     taps: *const Tap,
     taps_end: *const Tap,
     weights: *const u8,
+    /// For each pixel after the first.
+    later_weights: *const u8,
     group_len: usize,
     record_len: usize,
 
@@ -69,6 +71,7 @@ pub(super) fn filter(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
         taps: list.as_ptr(),
         taps_end: list.as_ptr_range().end,
         weights: weights.as_ptr(),
+        later_weights: weights.as_ptr().wrapping_sub(taps.second_weights),
         group_len: taps.group_len,
         record_len,
         locals: MaybeUninit::uninit(),
@@ -81,10 +84,10 @@ pub(super) fn filter(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
 
 type Kernel = unsafe extern "aapcs" fn(*const Cell<u8>, usize, usize, usize, Frame);
 
-/// Requantises r4-r7 by the record at r1, as `Scale::apply` does, and stores them. It moves r1 on by `$record_len`,
-/// and goes back to label 3 for the next group or to label 2 for the next pixel, or returns.
+/// Requantises r4-r7 by the record at r1, as `Scale::apply` does, and stores them. After `$next_group` moves on,
+/// it goes back to label 3 for the next group or to label 2 for the next pixel, or returns.
 macro_rules! finish_group {
-    ($load_record_len:literal, $record_len:literal) => {
+    ($next_group:literal) => {
         concat!(
             "
             ldr r2, [r1, #4]
@@ -113,10 +116,7 @@ macro_rules! finish_group {
                 ssat \\sum, #8, \\sum
             .endr
             ",
-            $load_record_len,
-            "
-            add r1, ",
-            $record_len,
+            $next_group,
             "
             cmp r2, r12
             bhi 25f
@@ -256,7 +256,7 @@ unsafe extern "aapcs" fn nine_kernel(x: *const Cell<u8>, down: usize, across: us
         .purgem cbm_weights
         .purgem cbm_pair
         ",
-        finish_group!("", "#{record_len}");
+        finish_group!("add r1, #{record_len}");
         record_len = const WIDE_RECORD,
         bias = const size_of::<Group>() + offset_of!(NineTaps, bias),
         pairs = const size_of::<Group>() + offset_of!(NineTaps, pairs),
@@ -313,8 +313,10 @@ unsafe extern "aapcs" fn list_kernel(x: *const Cell<u8>, offsets: usize, first_p
         adrne.w r4, 4f + 1
         str r4, [sp, #{start}]
         ldr r1, [sp, #{table}]
-    2:
         ldr r10, [sp, #{weights}]
+        b 3f
+    2:
+        ldr r10, [sp, #{later_weights}]
     3:
         str r1, [sp, #{record}]
         ldr r4, [r1]
@@ -339,18 +341,24 @@ unsafe extern "aapcs" fn list_kernel(x: *const Cell<u8>, offsets: usize, first_p
         cbm_taps 1
         bne 5b
     7:
-        ldr r2, [sp, #{group_len}]
-        adds r0, #4
-        add r10, r2
         ldr r1, [sp, #{record}]
         .purgem cbm_tap
         .purgem cbm_taps
         ",
-        finish_group!("ldr r3, [sp, #{record_len}]", "r3");
+        finish_group!(
+            "
+            ldr r3, [sp, #{record_len}]
+            ldr r8, [sp, #{group_len}]
+            add r1, r3
+            add r10, r8
+            adds r0, #4
+            "
+        );
         unrolled = const UNROLLED,
         taps = const frame!(Frame.taps),
         taps_end = const frame!(Frame.taps_end),
         weights = const frame!(Frame.weights),
+        later_weights = const frame!(Frame.later_weights),
         group_len = const frame!(Frame.group_len),
         record_len = const frame!(Frame.record_len),
         record = const frame!(Frame.locals),

@@ -82,13 +82,42 @@ impl Inner for Dsp {
     }
 
     #[inline(always)]
-    fn sum_vector(product: &VectorProduct<'_>, sums: &mut [[i32; 4]]) -> Option<()> {
+    fn sum_vector(product: &VectorProduct<'_>, sums: &mut [i32; 4]) -> Option<()> {
         vector::sum(product, sums)
     }
 
     #[inline(always)]
     fn depthwise(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
         depthwise::filter(run, taps)
+    }
+
+    #[inline(always)]
+    fn add_words([a, b, c, d]: &mut [i32; 4], bytes: &[u8], count: usize, step: usize) -> Option<()> {
+        within(reach(4, count.checked_sub(1)?, step), bytes.len())?;
+        // SAFETY: it reads at least one word, and the last lies within `bytes`.
+        unsafe {
+            asm!(
+                "2:",
+                "ldr {word}, [{next}]",
+                "add {next}, {step}",
+                "sxtab {a}, {a}, {word}",
+                "sxtab {b}, {b}, {word}, ror #8",
+                "sxtab {c}, {c}, {word}, ror #16",
+                "sxtab {d}, {d}, {word}, ror #24",
+                "subs {count}, #1",
+                "bne 2b",
+                a = inout(reg) *a,
+                b = inout(reg) *b,
+                c = inout(reg) *c,
+                d = inout(reg) *d,
+                next = inout(reg) bytes.as_ptr() => _,
+                count = inout(reg) count => _,
+                step = in(reg) step,
+                word = out(reg) _,
+                options(pure, readonly, nostack),
+            );
+        }
+        Some(())
     }
 
     #[inline(always)]

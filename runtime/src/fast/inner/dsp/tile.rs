@@ -16,8 +16,9 @@ struct Frame {
     tile: *const Step,
     /// The middle of the last step.
     tile_end: *const u8,
+    /// A word before the pair's entries, so that loading their last word moves it on.
     table: *const Channel,
-    /// The entry after the last channel's.
+    /// Likewise, the entry after the last channel's.
     table_end: *const Channel,
     output: *const Cell<u8>,
     pitch: usize,
@@ -33,7 +34,7 @@ pub(super) fn multiply(product: &TileProduct<'_>, tile: &mut [Step], widening: O
     let tile = tile.get_mut(..depth.div_ceil(2)).filter(|_| depth >= 2 && channels > 0)?;
     let tiles = widening.map_or(Some(1), |widening| widen::check(widening, tile).map(|()| widening.tiles))?;
     let pairs = channels.div_ceil(2);
-    let table = table.get(..pairs)?.as_ptr().cast::<Channel>();
+    let table = table.get(..pairs)?.as_ptr().cast::<Channel>().wrapping_byte_sub(4);
     within(reach(0, 2 * pairs, depth), weights.len())?;
     within(reach(channels, tiles.checked_mul(LANES)? - 1, output.pitch), output.cells.len())?;
     let first_pass = if tile.len() == 1 { 0 } else { (tile.len() - 2) % UNROLLED + 1 };
@@ -180,9 +181,9 @@ unsafe extern "aapcs" fn kernel(
     5:  // Requantise, as `Scale::apply` does.
         ldr r1, [sp, #{table}]
         ldr lr, [sp, #{zero_point}]
-        ldr r2, [r1, #4]
-        ldr r3, [r1, #16]
-        ldr r12, [r1, #8]
+        ldr r2, [r1, #8]
+        ldr r3, [r1, #20]
+        ldr r12, [r1, #12]
         .irp sum, r4, r5, r6, r7
             smmlar \\sum, \\sum, r2, \\sum
         .endr
@@ -195,7 +196,7 @@ unsafe extern "aapcs" fn kernel(
         .irp sum, r4, r5, r6, r7
             smmlsr \\sum, \\sum, r12, lr
         .endr
-        ldr r12, [r1, #20]
+        ldr r12, [r1, #24]!
         ldr r2, [sp, #{output}]
         ldr r3, [sp, #{pitch}]
         .irp sum, r8, r9, r10, r11
@@ -205,7 +206,6 @@ unsafe extern "aapcs" fn kernel(
             ssat \\sum, #8, \\sum
         .endr
         ldr lr, [sp, #{table_end}]
-        adds r1, #24
         str r1, [sp, #{table}]
         add r12, r3, r3, lsl #1
         cmp r1, lr
@@ -222,8 +222,8 @@ unsafe extern "aapcs" fn kernel(
         beq 22f
 
     7:  // The first step adds to the biases, which saves copying them.
-        ldr r4, [r1]
-        ldr r8, [r1, #12]
+        ldr r4, [r1, #4]
+        ldr r8, [r1, #16]
         ldr r1, [sp, #{tile}]
         ldr lr, [r0], #4
         ldr r2, [r1, #8]

@@ -56,8 +56,8 @@ pub(super) fn multiply(
 }
 
 #[inline(always)]
-pub(super) fn sum(product: &VectorProduct<'_>, sums: &mut [[i32; 4]]) -> Option<()> {
-    let (groups, sums) = (sums.len(), sums.as_mut_ptr_range());
+pub(super) fn sum(product: &VectorProduct<'_>, sums: &mut [i32; 4]) -> Option<()> {
+    let sums = sums.as_mut_ptr_range();
     let frame = Frame {
         x: product.x.as_ptr(),
         bias: sums.start.cast(),
@@ -68,8 +68,8 @@ pub(super) fn sum(product: &VectorProduct<'_>, sums: &mut [[i32; 4]]) -> Option<
         ending: Ending::Sums,
         entry: 0,
     };
-    // SAFETY: each group has four aligned sums, which it reads and then writes.
-    unsafe { run(product, groups, frame) }
+    // SAFETY: the one group has four aligned sums, which it reads and then writes.
+    unsafe { run(product, 1, frame) }
 }
 
 /// # Safety
