@@ -76,7 +76,12 @@ pub(crate) fn check_output<'a>(output: &Path, sources: impl IntoIterator<Item = 
         let is_source = sources.into_iter().any(|source| fs::canonicalize(source).is_ok_and(|source| source == output));
         ensure!(!is_source, "{name} is being read, and writing it would destroy it; choose another output");
     }
-    Ok(())
+    crate::keys::check_is_no_key(output)
+}
+
+/// A file's name, less its folder and extension.
+pub(crate) fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Writes a file whole or not at all.

@@ -4,5 +4,8 @@ pub(crate) mod bench;
 pub(crate) mod compare;
 pub(crate) mod convert;
 pub(crate) mod export;
+pub(crate) mod keygen;
+pub(crate) mod pack;
 pub(crate) mod run;
+pub(crate) mod sign;
 pub(crate) mod validate;

@@ -7,10 +7,13 @@ use anyhow::{Result, bail};
 use cbm_convert::Target;
 use cbm_runtime::reader::Graph;
 use cbm_runtime::{Error, Session, kernels};
+use cbm_signature::{KeyId, PublicKey};
 
 use super::convert::target_help;
+use crate::embed::shipped::Firmware;
 use crate::files::ModelFile;
 use crate::terminal::{self, Safe, Stdout, count};
+use crate::{fit, keys};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,14 +22,29 @@ pub(crate) struct Args {
     files: Vec<PathBuf>,
     #[arg(long, value_name = "NAME", default_value_t, help = target_help("A chip that each model must fit"))]
     target: Target,
+    /// Require a signature by this key, or by one of these keys
+    #[arg(long = "public-key", value_name = "KEY.pub")]
+    public_keys: Vec<PathBuf>,
+    /// Require a rollback counter of at least this
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "public_keys")]
+    min_counter: u32,
+    /// Require what a firmware would of an update: give the source that `cbm embed` wrote for it
+    #[arg(long, value_name = "EMBEDDED")]
+    firmware: Option<PathBuf>,
+    /// That firmware reads scales, zero points and preprocessing from the model, so they may change
+    #[arg(long, requires = "firmware")]
+    any_scales: bool,
 }
 
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
+    let keys = keys::read_public(&args.public_keys)?;
+    let firmware = args.firmware.as_deref().map(|path| Firmware::read(path, args.any_scales)).transpose()?;
     let mut failures = 0;
     for path in &args.files {
-        match validate(path, args.target) {
-            Ok(findings) => {
+        match validate(path, &args, &keys, firmware.as_ref()) {
+            Ok((findings, fit)) => {
                 writeln!(out, "{}: valid; {findings}", Safe(path.display()))?;
+                out.table("<>>>>", fit)?;
                 out.flush()?;
             }
             Err(error) if args.files.len() == 1 => return Err(error),
@@ -42,12 +60,22 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     Ok(())
 }
 
-fn validate(path: &Path, target: Target) -> Result<String> {
+/// What was found, and the table of how the model fits the target's memory.
+fn validate(
+    path: &Path,
+    &Args { target, min_counter, .. }: &Args,
+    keys: &[PublicKey],
+    firmware: Option<&Firmware>,
+) -> Result<(String, Vec<Vec<String>>)> {
     let file = ModelFile::map(path)?;
     let model = file.open()?;
+    if !keys.is_empty() {
+        cbm_signature::verify(&model, keys, min_counter).map_err(|error| file.error(error))?;
+    }
     model.verify_data().map_err(|error| file.refusal(error))?;
     let arena_bytes = model.graphs().map(|graph| graph.arena_len()).max().unwrap_or(0);
     target.check_fit(file.bytes.len() as u64, arena_bytes as u64).map_err(|error| file.error(error))?;
+    firmware.map_or(Ok(()), |firmware| firmware.check(&model)).map_err(|error| file.error(error))?;
 
     let graphs = model.graph_count() as usize;
     let passed = model.graphs().map(|graph| passes_self_test(&file, graph).map(usize::from)).sum::<Result<_>>()?;
@@ -63,10 +91,18 @@ fn validate(path: &Path, target: Target) -> Result<String> {
     if target.chip.is_some() {
         findings += &format!("; fits an {target}");
     }
-    if model.signature().is_some() {
-        findings += "; its signature was not checked";
+    if firmware.is_some() {
+        findings += "; suits the firmware";
     }
-    Ok(findings)
+    match model.signature() {
+        None => {}
+        Some(_) if keys.is_empty() => findings += "; its signature was not checked",
+        Some((record, _)) => {
+            findings +=
+                &format!("; signed by key {}, rollback counter {}", KeyId(record.key_id), record.rollback_counter);
+        }
+    }
+    Ok((findings, fit::table(target, file.bytes.len() as u64, arena_bytes as u64)))
 }
 
 /// Whether the graph has a self-test. One that fails is an error.
