@@ -65,7 +65,7 @@ impl Shape {
     /// Like [`elements`](Self::elements), saturating at 32 bits, which hold every tensor that a graph uses.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn elements_u32(&self) -> u32 {
-        self.checked_elements().unwrap_or_else(|| if self.iter().any(|&dim| dim == 0) { 0 } else { u32::MAX })
+        self.checked_elements().unwrap_or_else(|| if self.iter().min() == Some(&0) { 0 } else { u32::MAX })
     }
 
     /// The number of elements, unless the product overflows on the way.

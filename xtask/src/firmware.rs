@@ -19,6 +19,7 @@ pub(crate) enum Program {
     Infer,
     SelfTest,
     Trace,
+    Validate,
 }
 
 impl Program {
@@ -27,6 +28,7 @@ impl Program {
             Self::Infer => "infer",
             Self::SelfTest => "self_test",
             Self::Trace => "trace",
+            Self::Validate => "validate",
         }
     }
 }

@@ -8,6 +8,7 @@ use cbm_runtime::Model;
 use crate::board::Board;
 use crate::corpus::Corpus;
 use crate::emulator::Emulator;
+use crate::firmware::{Job, Program};
 use crate::inference::Inference;
 
 #[derive(clap::Args)]
@@ -47,6 +48,7 @@ const BASELINES: [Baseline; 6] = [
                code: (None, 73_648), load: (Some(910_000), 9_100_000) },
 ];
 
+const READER_AIM: u64 = 12 * 1024;
 const STACK_TARGET: u64 = 2048;
 const CHECKSUM_CYCLES_PER_BYTE_TARGET: u64 = 7;
 
@@ -73,6 +75,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         table.row(name, "stack, bytes", inference.stack_bytes.into(), Some(STACK_TARGET), None);
         let checksum_target = CHECKSUM_CYCLES_PER_BYTE_TARGET * weight_bytes;
         table.row(name, "weights' checksum, cycles", cycles.weight_checksums, Some(checksum_target), None);
+        if baseline.code.0.is_some() {
+            let reader = Job { board: emulator.board, model: &model, inputs: None }.build(Program::Validate)?;
+            table.row(name, "reader alone, bytes", reader.code_bytes, Some(READER_AIM), None);
+        }
         speedups.push(baseline.cycles.1 as f64 / cycles.inference as f64);
     }
     let mean = speedups.iter().product::<f64>().powf(1.0 / speedups.len() as f64);

@@ -21,19 +21,17 @@ fn least_scratch(geometry: &Geometry) -> Option<usize> {
     geometry.taps().checked_mul(size_of::<Tap>())?.checked_add(size_of::<Group>()).filter(|_| suits)
 }
 
-/// Room for a record of every group of channels, which are otherwise made again for each line.
+/// Room for a record of every group of channels. With less, the channels are taken a tableful at a time.
 pub(super) fn ideal_scratch(geometry: &Geometry) -> Option<usize> {
-    let table = geometry.channels.div_ceil(4).checked_mul(record_len(geometry, usize::MAX))?;
+    let table = geometry.channels.div_ceil(4).checked_mul(record_len(geometry, usize::MAX, true))?;
     (least_scratch(geometry)? - size_of::<Group>()).checked_add(table)
 }
 
-/// The size of each group's record, in a table of at most `room` bytes.
-fn record_len(geometry: &Geometry, room: usize) -> usize {
+/// The size of each group's record, in a table of `room` bytes that serves the whole image or else one line.
+fn record_len(Geometry { lines, columns, .. }: &Geometry, room: usize, serves_image: bool) -> usize {
     /// About how many pixels it takes for the 3×3 kernel to win back the making of a wide record.
     const BREAK_EVEN: usize = 8;
-    let Geometry { lines, columns, channels, .. } = geometry;
-    let lines_per_record = if room / WIDE_RECORD >= channels.div_ceil(4) { lines.interior.len() } else { 1 };
-    let pays = lines_per_record * columns.interior.len() >= BREAK_EVEN;
+    let pays = if serves_image { lines.interior.len() } else { 1 } * columns.interior.len() >= BREAK_EVEN;
     if lines.taps == 3 && columns.taps == 3 && room >= WIDE_RECORD && pays { WIDE_RECORD } else { size_of::<Group>() }
 }
 
@@ -41,43 +39,39 @@ fn record_len(geometry: &Geometry, room: usize) -> usize {
 fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
     let geometry @ Geometry { lines, columns, channels, .. } = &filter.geometry;
     let (taps, table) = <[Tap]>::mut_from_prefix_with_elems(scratch, geometry.taps()).ok()?;
-    let (record_len, pitch) = (record_len(geometry, table.len()), filter.x.pitch);
+    let (pitch, rows) = (filter.x.pitch, geometry.images * lines.outputs);
     let steps = [lines.dilation.wrapping_mul(columns.inputs).wrapping_mul(pitch), columns.dilation.wrapping_mul(pitch)];
-    let (mut taps, capacity) = (TapList::new(taps, columns.taps, steps), table.len() / record_len * 4);
-    let (mut in_table, mut has_unusual) = (usize::MAX, false);
+    let mut taps = TapList::new(taps, columns.taps, steps);
 
-    // Lines come in order, and none is written over inputs that it reads, so outputs may trail inputs.
-    for row in 0..geometry.images * lines.outputs {
-        let (image, line) = (row.checked_div(lines.outputs)?, row.checked_rem(lines.outputs)?);
-        let (tap_lines, mut first) = (lines.taps_inside(line), 0);
-        let source_line = (image * lines.inputs).wrapping_add(lines.input(line, tap_lines.start));
-        taps.set_lines(tap_lines)?;
-        while first < *channels {
-            let count = capacity.min(channels - first);
-            if in_table != first {
-                (in_table, has_unusual) = (first, describe(filter, first..first + count, table, record_len)?);
-            }
-            let mut run = PixelRun {
-                x: &[],
-                x_step: columns.stride.wrapping_mul(pitch),
-                pixels: 0,
-                channels: count,
-                table,
-                record_len,
-                weights: filter.weights.get(first * geometry.taps()..)?,
-                output: filter.output,
-                input_zero: filter.input_zero,
-                output_zero: filter.output_zero,
-            };
-            let line = Line {
-                source: source_line.wrapping_mul(columns.inputs),
-                pixel: row * columns.outputs,
-                first,
-                has_unusual,
-            };
-            line.run::<I>(filter, &mut run, &taps)?;
-            first += count;
+    // Outputs may trail inputs, so lines come in order. One tableful of channels may run ahead of the next only if
+    // the output is whole pixels behind, so that each channel overwrites only its own inputs.
+    let head_start = filter.x.cells.as_ptr().addr().wrapping_sub(filter.output.cells.as_ptr().addr());
+    let is_channelwise = filter.output.pitch == pitch && head_start.checked_rem(pitch)? == 0;
+    let record_len = record_len(geometry, table.len(), is_channelwise || table.len() / WIDE_RECORD * 4 >= *channels);
+    let capacity = table.len() / record_len * 4;
+    let band_len = if is_channelwise || capacity >= *channels { rows } else { 1 };
+
+    let (mut band, mut first) = (0, 0);
+    while band < rows {
+        let count = capacity.min(channels - first);
+        let has_unusual = describe(filter, first..first + count, table, record_len)?;
+        let run = PixelRun {
+            x: &[],
+            x_step: 0,
+            pixels: 0,
+            channels: count,
+            table,
+            record_len,
+            weights: filter.weights.get(first * geometry.taps()..)?,
+            output: filter.output,
+            input_zero: filter.input_zero,
+            output_zero: filter.output_zero,
+        };
+        let (tableful, mut row) = (Tableful { filter, run, first, has_unusual }, band);
+        while row < band + band_len {
+            row += tableful.lines::<I>(&mut taps, row, band + band_len - row)?;
         }
+        (band, first) = if first + count < *channels { (band, first + count) } else { (row, 0) };
     }
     Some(())
 }
@@ -107,65 +101,86 @@ fn describe(filter: &Filter<'_>, channels: Range<usize>, mut table: &mut [u8], r
     Some(has_unusual)
 }
 
-/// The channels in the table, of one line of the output.
-struct Line {
-    /// The first pixel of the first input line that it reads.
-    source: usize,
-    /// Its first pixel, and its first channel.
-    pixel: usize,
+/// The channels that are in the table.
+struct Tableful<'f> {
+    filter: &'f Filter<'f>,
+    /// All but the pixels.
+    run: PixelRun<'f>,
     first: usize,
     has_unusual: bool,
 }
 
-impl Line {
-    /// Cuts the line into runs of pixels whose windows have the same taps on the image.
+impl Tableful<'_> {
+    /// Computes line `row` of all the images, and perhaps more, up to `most` in all. Gives how many.
+    ///
+    /// It cuts the line into runs of pixels whose windows have as many taps on the image. Most filters make two runs,
+    /// which then serve every line that has no padding.
     #[inline(never)]
-    fn run<'f, I: Inner>(&self, filter: &Filter<'f>, run: &mut PixelRun<'f>, taps: &TapList<'_>) -> Option<()> {
-        let (columns, channels) = (&filter.geometry.columns, run.channels);
+    fn lines<I: Inner>(&self, taps: &mut TapList<'_>, row: usize, most: usize) -> Option<usize> {
+        let (filter, channels) = (self.filter, self.run.channels);
+        let Geometry { lines, columns, .. } = &filter.geometry;
+        let (image, line) = (row.checked_div(lines.outputs)?, row.checked_rem(lines.outputs)?);
+        let tap_lines = lines.taps_inside(line);
+        let source_line = (image * lines.inputs).wrapping_add(lines.input(line, tap_lines.start));
+        taps.set_lines(tap_lines)?;
+
+        let is_regular = channels.is_multiple_of(4) && !self.has_unusual;
+        let (mut runs, mut count) = ([None, None], 0);
         let (mut column, mut end) = (0, columns.outputs);
         while column < end {
-            // The run's pixels, the columns between them, and the input columns between their windows.
-            let (mut pixels, mut apart, mut windows_apart) =
-                (columns.interior.end.wrapping_sub(column), 1, columns.stride);
-            let is_interior = columns.interior.contains(&column);
-            let near = if is_interior { 0..columns.taps } else { columns.taps_inside(column) };
+            let (is_interior, near) = (columns.interior.contains(&column), columns.taps_inside(column));
             let (source, mut second_start) = (columns.input(column, near.start), near.start);
-            if !is_interior {
+            // The run's pixels, the columns between them, and the input columns between their windows.
+            let (mut pixels, mut apart, mut windows_apart) = (1, 1, columns.stride);
+            if is_interior {
+                pixels = columns.interior.end - column;
+            } else if is_regular {
                 // A pixel at the far border that has as many taps makes a run of two with this one.
                 let far = columns.taps_inside(end - 1);
                 let far_source = columns.input(end - 1, far.start);
-                pixels = 1;
-                if far.len() == near.len() && far_source > source && channels % 4 == 0 && !self.has_unusual {
+                if far.len() == near.len() && far_source > source {
                     end -= 1;
                     (pixels, apart, windows_apart, second_start) = (2, end - column, far_source - source, far.start);
                 }
             }
-            let taps = taps.columns(near, second_start)?;
+            let (run, taps) = runs.get_mut(count % 2)?.insert((self.run, taps.columns(near, second_start)?));
             let pitch = if taps.list.is_empty() { 0 } else { filter.x.pitch };
-            run.x = filter.x.cells.get(self.source.wrapping_add(source).wrapping_mul(pitch) + self.first..)?;
+            let source = source_line.wrapping_mul(columns.inputs).wrapping_add(source);
+            run.x = filter.x.cells.get(source.wrapping_mul(pitch) + self.first..)?;
             (run.pixels, run.x_step) = (pixels, windows_apart.wrapping_mul(pitch));
-            run.output = filter.output.from(self.pixel + column, self.first)?;
+            run.output = filter.output.from(row * columns.outputs + column, self.first)?;
             run.output.pitch *= apart;
             // It fails only if a last, partial word of channels would reach past the memory that can be read.
-            while I::depthwise(run, &taps).is_none() {
+            while I::depthwise(run, taps).is_none() {
                 run.channels = Some(run.channels / 4 * 4).filter(|&whole| whole < run.channels)?;
             }
-            if self.has_unusual || run.channels < channels {
-                self.remaining_channels(filter, run, self.pixel + column, channels)?;
-                run.channels = channels;
+            if !is_regular {
+                self.remaining_channels(run, row * columns.outputs + column)?;
             }
-            column += if is_interior { pixels } else { 1 };
+            (column, count) = (column + if is_interior { pixels } else { 1 }, count + 1);
         }
-        Some(())
+
+        if !is_regular || count > 2 || !lines.interior.contains(&line) {
+            return Some(1);
+        }
+        let alike = most.min(lines.interior.end - line);
+        for index in 2..2 * alike {
+            if let Some((run, taps)) = runs.get_mut(index % 2)? {
+                run.x = run.x.get(lines.stride * columns.inputs * filter.x.pitch..)?;
+                run.output.cells = run.output.cells.get(columns.outputs * filter.output.pitch..)?;
+                I::depthwise(run, taps)?;
+            }
+        }
+        Some(alike)
     }
 
-    /// Computes the run's unusual channels, and those that it left out of `channels`.
+    /// Computes the unusual channels of a run that starts at `pixel`, and those that it left out.
     #[inline(never)]
-    fn remaining_channels(&self, filter: &Filter<'_>, run: &PixelRun<'_>, pixel: usize, channels: usize) -> Option<()> {
-        for index in 0..channels {
-            if index >= run.channels || filter.is_unusual(self.first + index) {
+    fn remaining_channels(&self, run: &PixelRun<'_>, pixel: usize) -> Option<()> {
+        for index in if self.has_unusual { 0 } else { run.channels }..self.run.channels {
+            if index >= run.channels || self.filter.is_unusual(self.first + index) {
                 for pixel in pixel..pixel + run.pixels {
-                    fallback::compute(filter, pixel, self.first + index)?;
+                    fallback::compute(self.filter, pixel, self.first + index)?;
                 }
             }
         }

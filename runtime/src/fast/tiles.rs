@@ -76,21 +76,22 @@ fn multiply_lane<I: Inner>(
     [pixel, lane, first]: [usize; 3],
     is_partial: bool,
 ) -> Option<()> {
-    let (pair_len, mut weights) = (2 * product.depth, product.weights);
-    let mut cells = product.output.from(lane, 0)?.cells.get(..product.channels)?;
-    for [a, b] in product.table.get(..cells.len().div_ceil(2))? {
-        let (pair_weights, later_weights) = weights.split_at_checked(pair_len)?;
-        let has_unusual = a.scale.is_blank() | b.scale.is_blank();
-        if is_partial || has_unusual {
-            let sums = I::multiply_lane([a.bias, b.bias], pair_weights, tile, lane)?;
-            if let (false, [a_cell, b_cell, ..]) = (has_unusual, cells) {
-                a_cell.set(a.scale.apply(sums[0], product.zero_point) as u8);
-                b_cell.set(b.scale.apply(sums[1], product.zero_point) as u8);
-            } else {
-                finish_pair(filter, pixel + lane, first + product.channels - cells.len(), sums)?;
-            }
+    let (pair_len, zero_point) = (2 * product.depth, product.zero_point);
+    let cells = product.output.from(lane, 0)?.cells.get(..product.channels)?;
+    for (number, [a, b]) in product.table.get(..cells.len().div_ceil(2))?.iter().enumerate() {
+        let has_unusual = a.scale.is_blank() || b.scale.is_blank();
+        if !is_partial && !has_unusual {
+            continue;
         }
-        (weights, cells) = (later_weights, cells.get(2..).unwrap_or_default());
+        let weights = product.weights.get(number * pair_len..)?.get(..pair_len)?;
+        let sums = I::multiply_lane([a.bias, b.bias], weights, tile, lane)?;
+        match cells.as_chunks().0.get(number) {
+            Some([a_cell, b_cell]) if !has_unusual => {
+                a_cell.set(a.scale.apply(sums[0], zero_point) as u8);
+                b_cell.set(b.scale.apply(sums[1], zero_point) as u8);
+            }
+            _ => finish_pair(filter, pixel + lane, first + 2 * number, sums)?,
+        }
     }
     Some(())
 }

@@ -143,6 +143,7 @@ impl NineTaps {
 }
 
 /// Evenly spaced output pixels of a depthwise filter, and some of their channels.
+#[derive(Clone, Copy)]
 pub(super) struct PixelRun<'a> {
     /// From the first channel under the first pixel's first tap on.
     pub(super) x: &'a Cells,
