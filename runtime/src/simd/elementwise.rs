@@ -1,7 +1,7 @@
 //! Operators whose every output element depends on one element of each input.
 
 use super::activation::{activate, max, min, split};
-use super::isa::Isa;
+use super::isa::{Isa, enter};
 use super::node::Node;
 use super::plane::{Plane, Walk};
 use crate::format::ElementType;
@@ -12,16 +12,13 @@ macro_rules! map {
     ($v:ident, $plane:ident, |$a:ident: $input:ty, $b:pat_param| -> $output:ty $value:block) => {
         // SAFETY: the walk keeps to the operands, whose element types the operator's rules fix, and the plan's rules
         // let the output lie on an input only exactly.
-        $v.enter(
-            #[inline(always)]
-            || unsafe {
-                $plane.map::<_, $input, $output>(
-                    $v,
-                    #[inline(always)]
-                    move |$a, $b| $value,
-                )
-            },
-        )
+        enter!($v, unsafe {
+            $plane.map::<_, $input, $output>(
+                $v,
+                #[inline(always)]
+                move |$a, $b| $value,
+            )
+        })
     };
 }
 
@@ -72,10 +69,7 @@ pub(super) fn lookup<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     each_plane(node, [0, 0], 2, &|&Plane { starts: [to, from, _], rows, columns }| {
         let (from, to) = ((from.cast_const(), rows.steps[1]), (to, rows.steps[0]));
         // SAFETY: as in `map!`. The input has the output's shape, so it never repeats.
-        v.enter(
-            #[inline(always)]
-            || unsafe { v.look_up(table, from, to, rows.len, columns.len) },
-        );
+        enter!(v, unsafe { v.look_up(table, from, to, rows.len, columns.len) });
     })
 }
 

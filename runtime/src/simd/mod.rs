@@ -1,7 +1,7 @@
 //! The kernels for processors with vector units, chosen at run time.
 //!
-//! Each driver is written once, generic over an [`Isa`]. Integer results are the reference kernels' to the bit. A driver
-//! that cannot take a node gives `None` before it writes anything, and the node then runs on its portable kernel.
+//! Each driver is written once, generic over an [`Isa`]. Integer results are the reference kernels' to the bit.
+//! A driver that cannot take a node gives `None` before it writes anything, and the portable kernel then runs it.
 
 #![allow(unsafe_code)]
 // Other processors only ask what a node needs.

@@ -1,6 +1,6 @@
 //! Operators that move elements without changing them. Their outputs never lie on their inputs.
 
-use super::isa::{Isa, LANES, copy, load, store};
+use super::isa::{Isa, LANES, copy, enter, load, store};
 use super::node::{Address, Node, steps};
 use super::plane::{Axis, Plane, Walk};
 use crate::format::limits::MAX_RANK;
@@ -73,18 +73,9 @@ unsafe fn transfer<V: Isa>(
     // SAFETY: the caller's promise.
     walk.planes(node, 2 * size, &|plane| unsafe {
         match size {
-            _ if plane.columns.steps.into_iter().all(is_next) => v.enter(
-                #[inline(always)]
-                || copy_rows::<V>(plane, size),
-            ),
-            1 => v.enter(
-                #[inline(always)]
-                || scatter::<V, 1, 16>(v, plane),
-            ),
-            4 => v.enter(
-                #[inline(always)]
-                || scatter::<V, 4, 4>(v, plane),
-            ),
+            _ if plane.columns.steps.into_iter().all(is_next) => enter!(v, copy_rows::<V>(plane, size)),
+            1 => enter!(v, scatter::<V, 1, 16>(v, plane)),
+            4 => enter!(v, scatter::<V, 4, 4>(v, plane)),
             2 => copy_elements::<2>(plane),
             _ => copy_elements::<8>(plane),
         }
@@ -115,7 +106,7 @@ unsafe fn scatter<V: Isa, const SIZE: usize, const SIDE: usize>(v: V, plane: &Pl
         // SAFETY: the caller's promise.
         return unsafe { copy_elements::<SIZE>(plane) };
     }
-    // Bands of rows keep the lines that are being written in the cache. The last square of an axis may repeat some work.
+    // Bands of rows keep the lines being written in the cache. The last square of an axis may repeat some work.
     for band in (0..rows.len).step_by(4 * LANES) {
         for column in (0..columns.len).step_by(SIDE).map(|column| column.min(columns.len - SIDE)) {
             for row in (band..rows.len.min(band + 4 * LANES)).step_by(SIDE).map(|row| row.min(rows.len - SIDE)) {

@@ -1,4 +1,4 @@
-//! A node's operands as addresses, since threads write the output while they read an input that may lie between its rows.
+//! A node's operands as addresses, since threads may write an output that lies between the rows of an input.
 
 use super::tasks::Crew;
 use crate::call::{Call, Operand};

@@ -44,8 +44,8 @@ impl Plane {
     /// Sets each vector of the output to `function` of the inputs' vectors.
     ///
     /// # Safety
-    /// The plane must lie in its operands. `In` and `Out` must be vectors of their elements, and a column's step must be
-    /// an element, or zero for an input. The output must lie on an input exactly, or not at all.
+    /// The plane must lie in its operands. `In` and `Out` must be vectors of their elements, and a column's step must
+    /// be an element, or zero for an input. The output must lie on an input exactly, or not at all.
     #[inline(always)]
     pub(super) unsafe fn map<V: Isa, In: Copy, Out: Copy>(self, v: V, function: impl Fn(In, In) -> Out) {
         let (in_size, out_size, len) = (size_of::<In>() / LANES, size_of::<Out>() / LANES, self.columns.len);

@@ -2,7 +2,7 @@
 
 use super::activation::max;
 use super::elementwise::{centered, rescale};
-use super::isa::{Isa, LANES, load, store};
+use super::isa::{Isa, LANES, enter, load, store};
 use super::node::{Node, Tensor};
 use super::softmax::reduce_rows;
 use super::tasks::share_stretches;
@@ -40,22 +40,19 @@ pub(super) fn run<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
         ($start:expr, |$summary:ident, $x:ident: $ty:ty| $add:expr, |$count:pat_param| $finish:expr) => {
             share_stretches(workers, sweep.output.rows, &|pixels| {
                 // SAFETY: the types are those that the operator's rules fix, and each task has its own pixels.
-                v.enter(
-                    #[inline(always)]
-                    || unsafe {
-                        for pixel in pixels {
-                            sweep.fold(
-                                v,
-                                pixel,
-                                $start,
-                                #[inline(always)]
-                                |$summary, $x: $ty| $add,
-                                #[inline(always)]
-                                |$summary, $count| $finish,
-                            );
-                        }
-                    },
-                )
+                enter!(v, unsafe {
+                    for pixel in pixels {
+                        sweep.fold(
+                            v,
+                            pixel,
+                            $start,
+                            #[inline(always)]
+                            |$summary, $x: $ty| $add,
+                            #[inline(always)]
+                            |$summary, $count| $finish,
+                        );
+                    }
+                })
             })
         };
     }

@@ -1,6 +1,6 @@
 //! Operators that make each output row from input rows which a table names: gathering and resizing.
 
-use super::isa::{Isa, LANES, copy, load, store};
+use super::isa::{Isa, LANES, copy, enter, load, store};
 use super::node::{Node, Tensor};
 use super::tasks::share_stretches;
 use crate::format::Element;
@@ -36,14 +36,11 @@ impl<'a> Along<'a> {
     ) {
         let workers = node.workers(self.output.rows * self.output.row_bytes().div_ceil(4 * LANES) * cost);
         share_stretches(workers, self.output.rows / self.inner, &|slabs| {
-            v.enter(
-                #[inline(always)]
-                || {
-                    for slab in slabs {
-                        visit(slab % self.lens[1], slab / self.lens[1] * self.lens[0] * self.inner, slab * self.inner);
-                    }
-                },
-            );
+            enter!(v, {
+                for slab in slabs {
+                    visit(slab % self.lens[1], slab / self.lens[1] * self.lens[0] * self.inner, slab * self.inner);
+                }
+            });
         });
     }
 }
@@ -62,7 +59,7 @@ pub(super) fn gather<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
         |index, from, to| {
             let from = from + gathered_index(element.integer_at(indices, index)?, len as i64) * inner;
             for row in 0..rows {
-                // SAFETY: the index is clamped to the axis, the output is apart from the input, and these rows are this task's.
+                // SAFETY: the index is clamped, the output is apart from the input, and these rows are this task's.
                 unsafe { copy::<V>(x.row(from + row), output.row(to + row), bytes) };
             }
             Some(())
@@ -120,7 +117,7 @@ pub(super) fn quantized_bilinear<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
                 let left_and_right = neighbours(column_table, column, width)?;
                 for at in (0..channels).step_by(LANES) {
                     let (mut sum, left) = (v.splat_integer(0), (channels - at).min(LANES));
-                    // SAFETY: neighbours are clamped to the image, each access ends with its pixel, and that is this task's.
+                    // SAFETY: neighbours are clamped, and each access ends with its pixel, which is this task's.
                     unsafe {
                         for (y, y_weight) in above_and_below {
                             for (x_index, x_weight) in left_and_right {

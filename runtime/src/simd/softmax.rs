@@ -1,9 +1,10 @@
 //! Softmax and the reductions along the last axis, which work on each row by itself.
 
 use super::activation::{exp_minus, max};
-use super::isa::{Isa, LANES, load, store};
+use super::isa::{Isa, LANES, enter, load, store};
 use super::node::{Node, Tensor};
 use super::tasks::share_stretches;
+use crate::fixed::shift_right;
 use crate::format::op::{Clamp, Op, ReduceFn};
 use crate::kernels::softmax::{Divisor, exp_below};
 
@@ -92,28 +93,25 @@ pub(super) fn reduce_rows<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     }
     share_stretches(node.workers(x.rows * (len / LANES + 8)), x.rows, &|rows| {
         // SAFETY: the caller found floats, and each task has its own rows.
-        v.enter(
-            #[inline(always)]
-            || unsafe {
-                for row in rows {
-                    let result = match function {
-                        ReduceFn::MAX => Row::of(&x, row).fold(
-                            v,
-                            f32::NEG_INFINITY,
-                            #[inline(always)]
-                            |a, b| max(v, a, b),
-                        ),
-                        _ => Row::of(&x, row).fold(
-                            v,
-                            0.0,
-                            #[inline(always)]
-                            |a, b| v.add(a, b),
-                        ),
-                    };
-                    store(output.row(row), if function == ReduceFn::MEAN { result / len as f32 } else { result });
-                }
-            },
-        );
+        enter!(v, unsafe {
+            for row in rows {
+                let result = match function {
+                    ReduceFn::MAX => Row::of(&x, row).fold(
+                        v,
+                        f32::NEG_INFINITY,
+                        #[inline(always)]
+                        |a, b| max(v, a, b),
+                    ),
+                    _ => Row::of(&x, row).fold(
+                        v,
+                        0.0,
+                        #[inline(always)]
+                        |a, b| v.add(a, b),
+                    ),
+                };
+                store(output.row(row), if function == ReduceFn::MEAN { result / len as f32 } else { result });
+            }
+        });
     });
     Some(())
 }
@@ -125,56 +123,53 @@ pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     }
     share_stretches(node.workers(x.rows * (x.row_bytes() / VECTOR + 1) * 24), x.rows, &|rows| {
         // SAFETY: the operator's rules make both tensors floats of one shape, and each task has its own rows.
-        v.enter(
-            #[inline(always)]
-            || unsafe {
-                for first in rows.clone().step_by(BATCH) {
-                    let (batch, mut largest) = (first..rows.end.min(first + BATCH), [0.0; BATCH]);
-                    // A NaN may be lost here, but it makes the total one.
-                    for (row, largest) in batch.clone().zip(&mut largest) {
-                        *largest = Row::of(&x, row).fold(
-                            v,
-                            f32::NEG_INFINITY,
-                            #[inline(always)]
-                            |a, b| v.if_less(a, b, b, a),
-                        );
-                    }
-                    for (row, &largest) in batch.clone().zip(&largest) {
-                        Row::of(&output, row).set(
+        enter!(v, unsafe {
+            for first in rows.clone().step_by(BATCH) {
+                let (batch, mut largest) = (first..rows.end.min(first + BATCH), [0.0; BATCH]);
+                // A NaN may be lost here, but it makes the total one.
+                for (row, largest) in batch.clone().zip(&mut largest) {
+                    *largest = Row::of(&x, row).fold(
+                        v,
+                        f32::NEG_INFINITY,
+                        #[inline(always)]
+                        |a, b| v.if_less(a, b, b, a),
+                    );
+                }
+                for (row, &largest) in batch.clone().zip(&largest) {
+                    Row::of(&output, row).set(
+                        v,
+                        Row::of(&x, row),
+                        #[inline(always)]
+                        |x| exp_minus(v, v.sub(v.splat(largest), x)),
+                    );
+                }
+                for (row, &largest) in batch.zip(&largest) {
+                    let to = Row::of(&output, row);
+                    let total = to.fold(
+                        v,
+                        0.0,
+                        #[inline(always)]
+                        |a, b| v.add(a, b),
+                    );
+                    if softmax.log == 1 {
+                        let log_total = v.splat(libm::logf(total));
+                        to.set(
                             v,
                             Row::of(&x, row),
                             #[inline(always)]
-                            |x| exp_minus(v, v.sub(v.splat(largest), x)),
+                            |x| v.sub(v.sub(x, v.splat(largest)), log_total),
                         );
-                    }
-                    for (row, &largest) in batch.zip(&largest) {
-                        let to = Row::of(&output, row);
-                        let total = to.fold(
+                    } else {
+                        to.set(
                             v,
-                            0.0,
+                            to,
                             #[inline(always)]
-                            |a, b| v.add(a, b),
+                            |exp| v.mul(exp, v.splat(1.0 / total)),
                         );
-                        if softmax.log == 1 {
-                            let log_total = v.splat(libm::logf(total));
-                            to.set(
-                                v,
-                                Row::of(&x, row),
-                                #[inline(always)]
-                                |x| v.sub(v.sub(x, v.splat(largest)), log_total),
-                            );
-                        } else {
-                            to.set(
-                                v,
-                                to,
-                                #[inline(always)]
-                                |exp| v.mul(exp, v.splat(1.0 / total)),
-                            );
-                        }
                     }
                 }
-            },
-        );
+            }
+        });
     });
     Some(())
 }
@@ -193,54 +188,65 @@ pub(super) fn quantized<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     let table = core::array::from_fn(|below| exp_below(i8::MAX, i8::MAX.wrapping_sub_unsigned(below as u8), &to_q5));
     share_stretches(node.workers(x.operand.len() * 4), x.rows, &|rows| {
         // SAFETY: the operator's rules make both tensors bytes of one shape, apart. Each task has its own rows.
-        v.enter(
-            #[inline(always)]
-            || unsafe {
-                let (x, output) = (x, output);
-                let vectors = |row| core::slice::from_raw_parts(x.row(row).cast::<i8>(), len).chunks(LANES);
-                for first in rows.clone().step_by(BATCH) {
-                    let batch = first..rows.end.min(first + BATCH);
-                    // Each row keeps its last exponentials, which for a short one are all of them.
-                    let (mut kept, mut totals) = ([(0, [0; LANES]); BATCH], [0; BATCH]);
-                    for ((row, (largest, exps)), total) in batch.clone().zip(&mut kept).zip(&mut totals) {
-                        *largest = i8::MIN;
-                        for values in vectors(row) {
-                            *largest = filled(values).into_iter().fold(*largest, i8::max);
-                        }
-                        for values in vectors(row) {
-                            *exps = exponentials(&table, *largest, values);
-                            let terms =
-                                v.shift_right(load(exps.as_ptr().cast()), v.splat_integer(Divisor::TERM_SHIFT as i32));
-                            *total += load::<[i32; LANES]>((&raw const terms).cast()).iter().sum::<i32>();
-                        }
+        enter!(v, unsafe {
+            let (x, output) = (x, output);
+            let values = |row| core::slice::from_raw_parts(x.row(row).cast::<i8>(), len);
+            let last_vector = (len - 1) / LANES * LANES;
+            for first in rows.clone().step_by(BATCH) {
+                let batch = first..rows.end.min(first + BATCH);
+                // Each row keeps its last exponentials, which for a short one are all of them.
+                let (mut kept, mut totals) = ([(0, [0; LANES]); BATCH], [0; BATCH]);
+                // The mask changes nothing, but tells the compiler that no exponential is negative.
+                let total_of = |exps: &[i32; LANES]| {
+                    exps.iter().map(|&exp| shift_right(exp & i32::MAX, Divisor::TERM_SHIFT)).sum::<i32>()
+                };
+                for ((row, (largest, exps)), total) in batch.clone().zip(&mut kept).zip(&mut totals) {
+                    *largest = largest_of(v, values(row));
+                    let (earlier, last) = values(row).split_at(last_vector);
+                    for values in earlier.chunks(LANES) {
+                        *total += total_of(&exponentials(&table, *largest, values));
                     }
-                    for ((row, (largest, last)), total) in batch.zip(&kept).zip(totals) {
-                        let Divisor { reciprocal, to_steps } = Divisor::new(total);
-                        // Past 31 bits of shift, every share is zero.
-                        let reciprocal = v.splat_integer(if to_steps > 31 { 0 } else { reciprocal });
-                        let (bits, mut at) = (v.splat_integer(to_steps.min(31) as i32), 0);
-                        for values in vectors(row) {
-                            let exps = if at + LANES >= len { *last } else { exponentials(&table, *largest, values) };
-                            let steps = v.scale_down::<false>(load(exps.as_ptr().cast()), reciprocal, bits);
-                            v.store_part(
-                                output.row(row).add(at),
-                                v.narrow(steps, i8::MIN, Clamp::default()),
-                                0..values.len(),
-                            );
-                            at += LANES;
-                        }
+                    *exps = exponentials(&table, *largest, last);
+                }
+                let mut divisors = [const { Divisor { reciprocal: 0, to_steps: 0 } }; BATCH];
+                for ((divisor, total), (_, last)) in divisors.iter_mut().zip(totals).zip(&kept).take(batch.len()) {
+                    *divisor = Divisor::new(total + total_of(last));
+                }
+                for ((row, (largest, last)), &Divisor { reciprocal, to_steps }) in batch.zip(&kept).zip(&divisors) {
+                    // Past 31 bits of shift, every share is zero.
+                    let reciprocal = v.splat_integer(if to_steps > 31 { 0 } else { reciprocal });
+                    let (bits, mut at) = (v.splat_integer(to_steps.min(31) as i32), 0);
+                    for values in values(row).chunks(LANES) {
+                        let exps = if at == last_vector { *last } else { exponentials(&table, *largest, values) };
+                        let steps = v.scale_down::<false>(load(exps.as_ptr().cast()), reciprocal, bits);
+                        v.store_part(
+                            output.row(row).add(at),
+                            v.narrow(steps, i8::MIN, Clamp::default()),
+                            0..values.len(),
+                        );
+                        at += LANES;
                     }
                 }
-            },
-        );
+            }
+        });
     });
     Some(())
 }
 
-/// Fills out a vector with the lowest value.
 #[inline(always)]
-fn filled(values: &[i8]) -> [i8; LANES] {
-    values.first_chunk().copied().unwrap_or_else(|| core::array::from_fn(|lane| *values.get(lane).unwrap_or(&i8::MIN)))
+fn largest_of<V: Isa>(v: V, values: &[i8]) -> i8 {
+    let ((vectors, rest), mut lanes) = (values.as_chunks::<LANES>(), v.splat_byte(i8::MIN));
+    // SAFETY: a vector of bytes is sixteen of them.
+    unsafe {
+        for vector in vectors {
+            lanes = v.max_bytes(lanes, load(vector.as_ptr().cast()));
+        }
+        for _ in 0..LANES.ilog2() {
+            let [low, high] = v.interleave::<1>(lanes, lanes);
+            lanes = v.max_bytes(low, high);
+        }
+        rest.iter().copied().fold(load((&raw const lanes).cast()), i8::max)
+    }
 }
 
 /// Zero past the end of `values`.

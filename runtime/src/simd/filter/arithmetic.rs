@@ -28,13 +28,13 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
     fn tap(&self, v: V, weights: Self::Vector) -> Self::Tap;
     fn multiply_add(v: V, x: Self::Vector, tap: Self::Tap, sum: Self::Sum) -> Self::Sum;
 
-    /// Four of those at once, for weights with no zero point.
+    /// Nine of those at once, for weights with no zero point.
     #[inline(always)]
-    fn multiply_add_four(
+    fn multiply_add_nine(
         &self,
         v: V,
-        x: [Self::Vector; 4],
-        weights: [Self::Vector; 4],
+        x: [Self::Vector; 9],
+        weights: [Self::Vector; 9],
         mut sum: Self::Sum,
     ) -> Self::Sum {
         for (&x, &weights) in x.iter().zip(&weights) {
@@ -193,6 +193,8 @@ pub(super) struct Quantized<'n> {
     weight_zero_point: i8,
     zero_point: i8,
     clamp: Clamp,
+    /// Most layers fold their ReLU into the zero point, and clamp no further.
+    is_clamped: bool,
 }
 
 impl<'n> Quantized<'n> {
@@ -216,7 +218,16 @@ impl<'n> Quantized<'n> {
             false => Scaling::Any,
         };
         let shifts = zerocopy::IntoBytes::as_bytes(shifts);
-        Some(Self { bias: node.constant(2)?, multipliers, shifts, scaling, weight_zero_point, zero_point, clamp })
+        Some(Self {
+            bias: node.constant(2)?,
+            multipliers,
+            shifts,
+            scaling,
+            weight_zero_point,
+            zero_point,
+            clamp,
+            is_clamped: clamp != Clamp::default(),
+        })
     }
 }
 
@@ -255,20 +266,28 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
     ) -> [V::Bytes; ROWS] {
         let mut outputs = [v.splat_byte(0); ROWS];
         macro_rules! scale {
-            (|$sum:ident| $scaled:expr) => {
+            (|$sum:ident| $result:expr) => {
                 for (output, &$sum) in outputs.iter_mut().zip(&sums) {
-                    *output = v.narrow($scaled, self.zero_point, self.clamp);
+                    *output = $result;
                 }
             };
         }
         match self.scaling {
-            Scaling::DownToPositive => scale!(|sum| v.scale_down::<false>(sum, multipliers, bits)),
-            Scaling::Down => scale!(|sum| v.scale_down::<true>(sum, multipliers, bits)),
+            Scaling::DownToPositive => {
+                scale!(|sum| v.saturate(v.scale_down::<false>(sum, multipliers, bits), self.zero_point))
+            }
+            Scaling::Down => scale!(|sum| v.saturate(v.scale_down::<true>(sum, multipliers, bits), self.zero_point)),
             Scaling::Any => {
                 let right = v.max_integers(bits, v.splat_integer(0));
-                scale!(
-                    |sum| v.shift_right(v.multiply(v.shift_left(sum, v.wrapping_sub(right, bits)), multipliers), right)
-                );
+                scale!(|sum| {
+                    let high = v.multiply(v.shift_left(sum, v.wrapping_sub(right, bits)), multipliers);
+                    v.narrow(v.shift_right(high, right), self.zero_point, Clamp::default())
+                });
+            }
+        }
+        if self.is_clamped {
+            for output in &mut outputs {
+                *output = v.clamp_bytes(*output, self.clamp);
             }
         }
         outputs
@@ -285,8 +304,8 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
     }
 
     #[inline(always)]
-    fn multiply_add_four(&self, v: V, x: [V::Bytes; 4], weights: [V::Bytes; 4], sum: V::Integers) -> V::Integers {
-        v.multiply_add_four(x, weights, sum)
+    fn multiply_add_nine(&self, v: V, x: [V::Bytes; 9], weights: [V::Bytes; 9], sum: V::Integers) -> V::Integers {
+        v.multiply_add_nine(x, weights, sum)
     }
 
     #[inline(always)]

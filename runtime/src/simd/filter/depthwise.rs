@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::arithmetic::Arithmetic;
 use super::patch::Patch;
 use super::product::write;
-use crate::simd::isa::{Isa, load};
+use crate::simd::isa::{Isa, enter, load};
 
 /// The pixels whose sums grow side by side, which hides the delay of each addition.
 const ROWS: usize = 4;
@@ -33,20 +33,11 @@ impl<A> Depthwise<'_, A> {
         // SAFETY: the caller's promise.
         unsafe {
             if self.taps != [3, 3] || self.arithmetic.weight_zero_point() != 0 {
-                v.enter(
-                    #[inline(always)]
-                    || self.any_window(v),
-                );
+                enter!(v, self.any_window(v));
             } else if const { V::MOST_BLOCKS > 1 } {
-                v.enter(
-                    #[inline(always)]
-                    || self.three_by_three::<V, ROWS>(v),
-                );
+                enter!(v, self.three_by_three::<V, ROWS>(v));
             } else {
-                v.enter(
-                    #[inline(always)]
-                    || self.three_by_three::<V, 1>(v),
-                );
+                enter!(v, self.three_by_three::<V, 2>(v));
             }
         }
     }
@@ -64,25 +55,20 @@ impl<A> Depthwise<'_, A> {
         let (channels, [line_step, column_step]) = (self.channels.clone(), patch.tap_steps);
         let (bias, ending) = (arithmetic.bias(v, channels.start), arithmetic.ending(v, channels.start));
         // SAFETY: the caller's promise.
-        let (first, second, last) = unsafe {
-            let ([first, second], last): ([[A::Vector; 4]; 2], _) =
-                (load(self.weights), self.weights.add(8 * size_of::<A::Vector>()));
-            (first, second, arithmetic.tap(v, load(last)))
-        };
-        let tiles = patch.sources.as_chunks::<ROWS>().0.iter().zip(patch.targets.as_chunks().0);
-        for (sources, targets) in tiles.take(patch.pixels.div_ceil(ROWS)) {
+        let weights: [A::Vector; 9] = unsafe { load(self.weights) };
+        for tile in 0..patch.pixels.div_ceil(ROWS) {
             let mut sums = [bias; ROWS];
             // SAFETY: the caller's promise.
             unsafe {
+                let (sources, targets) = patch.tile::<ROWS>(tile * ROWS);
                 for (sum, source) in sums.iter_mut().zip(sources) {
                     macro_rules! x {
                         ($tap:literal) => {
                             load(source.add(offset + $tap / 3 * line_step + $tap % 3 * column_step))
                         };
                     }
-                    *sum = A::multiply_add(v, x!(8), last, *sum);
-                    *sum = arithmetic.multiply_add_four(v, [x!(0), x!(1), x!(2), x!(3)], first, *sum);
-                    *sum = arithmetic.multiply_add_four(v, [x!(4), x!(5), x!(6), x!(7)], second, *sum);
+                    let x = [x!(0), x!(1), x!(2), x!(3), x!(4), x!(5), x!(6), x!(7), x!(8)];
+                    *sum = arithmetic.multiply_add_nine(v, x, weights, *sum);
                 }
                 write(v, &arithmetic.finish(v, sums, &ending), targets, channels.start, &channels);
             }
@@ -99,11 +85,11 @@ impl<A> Depthwise<'_, A> {
         let Self { arithmetic, patch, weights, offset, taps: [tap_lines, tap_columns], .. } = *self;
         let (channels, [line_step, column_step]) = (self.channels.clone(), patch.tap_steps);
         let (bias, ending) = (arithmetic.bias(v, channels.start), arithmetic.ending(v, channels.start));
-        let tiles = patch.sources.as_chunks::<ROWS>().0.iter().zip(patch.targets.as_chunks().0);
-        for (sources, targets) in tiles.take(patch.pixels.div_ceil(ROWS)) {
+        for tile in 0..patch.pixels.div_ceil(ROWS) {
             let mut sums = [bias; ROWS];
             // SAFETY: the caller's promise.
             unsafe {
+                let (sources, targets) = patch.tile::<ROWS>(tile * ROWS);
                 for line in 0..tap_lines {
                     for column in 0..tap_columns {
                         let tap = weights.add((line * tap_columns + column) * size_of::<A::Vector>());

@@ -38,8 +38,8 @@ pub(in crate::simd) fn mat_mul<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
                 let (block, blocks) = (done.min(last_block), blocks_at_once::<V>(((width - done) / LANES).max(1)));
                 let weights =
                     Panel { start: b.start.at(b_offset + block * size_of::<f32>()), step: b.pitch, block: BLOCK_STEP };
-                // SAFETY: by the operator's rules, `b` has a row for each of the `depth` floats in a row of `a`. The blocks
-                // lie in those rows, and this task alone has the band.
+                // SAFETY: by the operator's rules, `b` has a row for each of the `depth` floats in a row of `a`.
+                // The blocks lie in those rows, and this task alone has the band.
                 unsafe {
                     Product {
                         arithmetic,

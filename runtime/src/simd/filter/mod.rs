@@ -26,8 +26,8 @@ use self::weights::Weights;
 use self::winograd::Winograd;
 use self::workspace::{ON_STACK, Workspaces};
 use super::activation::activate;
-use super::isa::{BLOCK_STEP, Isa, LANES, Panel, STEP};
-use super::node::Node;
+use super::isa::{BLOCK_STEP, Isa, LANES, Panel, STEP, enter};
+use super::node::{Node, Tensor};
 use super::plane::Plane;
 use super::tasks::{part, share};
 use crate::Needs;
@@ -58,40 +58,40 @@ pub(super) fn needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &
 }
 
 pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let (layer, weights) = layer_of(node)?;
-    let by_winograd = Winograd::new(&layer).and_then(|winograd| winograd.run(v, node, weights));
-    by_winograd.or_else(|| run(v, node, layer, weights, Float::new(node)?))
+    let (x, layer, weights) = layer_of(node)?;
+    let by_winograd = Winograd::new(&layer).and_then(|winograd| winograd.run(v, node, x, weights));
+    by_winograd.or_else(|| run(v, node, x, &layer, weights, Float::new(node)?))
 }
 
 pub(super) fn quantized<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let (layer, weights) = layer_of(node)?;
-    run(v, node, layer, weights, Quantized::new(node)?)
+    let (x, layer, weights) = layer_of(node)?;
+    run(v, node, x, &layer, weights, Quantized::new(node)?)
 }
 
-fn layer_of<'n>(node: &Node<'n>) -> Option<(Layer, Weights<'n>)> {
-    let weights = node.operand(1)?;
-    let layer = Layer::new(&node.op, &node.operand(0)?.ty, &weights.ty, &node.output.operand.ty)?;
-    Weights::new(&weights, &layer).map(|weights| (layer, weights))
+fn layer_of<'n>(node: &Node<'n>) -> Option<(Tensor<'n>, Layer, Weights<'n>)> {
+    let (x, weights) = (node.input(0)?, node.operand(1)?);
+    let layer = Layer::new(&node.op, &x.operand.ty, &weights.ty, &node.output.operand.ty)?;
+    Weights::new(&weights, &layer).map(|weights| (x, layer, weights))
 }
 
 fn run<V: Isa, A: Arithmetic<V>>(
     v: V,
     node: &Node<'_>,
-    layer: Layer,
+    x: Tensor<'_>,
+    layer: &Layer,
     weights: Weights<'_>,
     arithmetic: A,
 ) -> Option<()> {
-    let x = node.input(0)?;
     let growth = A::GROWTH.filter(|_| !layer.is_depthwise);
-    let Schedule { tiling, workers, splits } = Schedule::new(node, &layer, growth, node.overwrites(&x))?;
-    let stager = Stager { layer: &layer, tiling, x, output: node.output, padding: x.operand.zero_point() as u8 };
+    let Schedule { tiling, workers, splits } = Schedule::new(node, layer, growth, node.overwrites(&x))?;
+    let stager = Stager { layer, tiling, x, output: node.output, padding: x.operand.zero_point() as u8 };
     let filter = Filter { v, arithmetic, stager, weights, splits, is_prepared: growth.is_some() };
     let workspaces = Workspaces::new(node).shared(workers);
-    share(workers, tiling.count(&layer) * splits, &|worker, tasks| {
+    share(workers, tiling.count(layer) * splits, &|worker, tasks| {
         let mut patch = Patch::EMPTY;
         // SAFETY: `share` gives each worker its own number and tasks, and the schedule fits the workspaces.
         unsafe {
-            workspaces.lend(worker, tiling.workspace_len(&layer), &mut |workspace| {
+            workspaces.lend(worker, tiling.workspace_len(layer), &mut |workspace| {
                 for task in &mut *tasks {
                     filter.task(task, workspace, &mut patch);
                 }
@@ -157,33 +157,24 @@ impl<V: Isa, A: Arithmetic<V>> Filter<'_, V, A> {
         let (number, staged) = (task / self.splits, staged.as_mut_ptr());
         let (_, lines, columns, part) = tiling.place(layer, number);
         let (first, channels) = self.channels(part, task % self.splits);
-        // SAFETY: the tiling sized the workspace for this patch, `Weights::new` checked that each block is there, and the
-        // channels of these pixels are this task's alone.
+        // SAFETY: the tiling sized the workspace for this patch, `Weights::new` checked that each block is there, and
+        // the channels of these pixels are this task's alone.
         unsafe {
-            let len = v.enter(
-                #[inline(always)]
-                || self.stager.stage::<V>(number, staged, patch),
-            );
+            let len = enter!(v, self.stager.stage::<V>(number, staged, patch));
             let offsets =
                 (self.arithmetic.weight_zero_point() != 0 && !layer.is_depthwise).then(|| self.offsets(patch, staged));
             if self.is_prepared {
                 // Backwards, since inputs may grow.
-                v.enter(
-                    #[inline(always)]
-                    || {
-                        for at in (0..len.div_ceil(BLOCK_STEP)).rev().map(|vector| vector * BLOCK_STEP) {
-                            v.prepare(staged.add(at), staged.add(at * tiling.growth));
-                        }
-                    },
-                );
+                enter!(v, {
+                    for at in (0..len.div_ceil(BLOCK_STEP)).rev().map(|vector| vector * BLOCK_STEP) {
+                        v.prepare(staged.add(at), staged.add(at * tiling.growth));
+                    }
+                });
             }
             let (arithmetic, patch, offsets) = (self.arithmetic, &*patch, offsets.as_ref().map_or(&[][..], |all| all));
             let mut block = channels.start / LANES * LANES;
             while block < channels.end {
-                let weights = v.enter(
-                    #[inline(always)]
-                    || self.weights.block(block, room),
-                );
+                let weights = enter!(v, self.weights.block(block, room));
                 let left = if layer.has_short_weights || layer.is_depthwise {
                     1
                 } else {
@@ -228,25 +219,22 @@ impl<V: Isa, A: Arithmetic<V>> Filter<'_, V, A> {
         let ([runs, steps], tiling) = (patch.runs, self.stager.tiling);
         let mut offsets = [0; MOST_PIXELS + Patch::SPARE];
         // SAFETY: each run is one of the patch's, moved back to where it lies before it grows.
-        self.v.enter(
-            #[inline(always)]
-            || unsafe {
-                for (offset, &source) in offsets.iter_mut().zip(&patch.sources).take(patch.pixels + Patch::SPARE) {
-                    let source = match tiling.staging {
-                        Staging::None => source,
-                        _ => staged.add(source.offset_from_unsigned(staged) / tiling.growth),
-                    };
-                    let mut total = 0i32;
-                    for run in 0..runs {
-                        let start = source.add(run * patch.tap_steps[0] / tiling.growth).cast::<i8>();
-                        for &x in core::slice::from_raw_parts(start, steps * STEP) {
-                            total = total.wrapping_add(x.into());
-                        }
+        enter!(self.v, unsafe {
+            for (offset, &source) in offsets.iter_mut().zip(&patch.sources).take(patch.pixels + Patch::SPARE) {
+                let source = match tiling.staging {
+                    Staging::None => source,
+                    _ => staged.add(source.offset_from_unsigned(staged) / tiling.growth),
+                };
+                let mut total = 0i32;
+                for run in 0..runs {
+                    let start = source.add(run * patch.tap_steps[0] / tiling.growth).cast::<i8>();
+                    for &x in core::slice::from_raw_parts(start, steps * STEP) {
+                        total = total.wrapping_add(x.into());
                     }
-                    *offset = total.wrapping_mul(self.arithmetic.weight_zero_point().into());
                 }
-            },
-        );
+                *offset = total.wrapping_mul(self.arithmetic.weight_zero_point().into());
+            }
+        });
         offsets
     }
 }

@@ -39,6 +39,17 @@ impl Patch {
         tap_steps: [0; 2],
         runs: [0; 2],
     };
+
+    /// The sources and the targets of a tile.
+    ///
+    /// # Safety
+    /// `first` must be one of the pixels.
+    #[inline(always)]
+    pub(super) unsafe fn tile<const ROWS: usize>(&self, first: usize) -> (&[*const u8; ROWS], &[*mut u8; ROWS]) {
+        const { assert!(ROWS <= Self::SPARE) };
+        // SAFETY: the spare entries cover a tile that starts at the last pixel.
+        unsafe { (&*self.sources.as_ptr().add(first).cast(), &*self.targets.as_ptr().add(first).cast()) }
+    }
 }
 
 /// The channels of an image that one part reads.
@@ -139,8 +150,14 @@ impl Stager<'_> {
                         copy_runs::<V>((from, across.stride * image.pitch), (to, window), whole.len(), run);
                     }
                     for column in (columns.start..whole.start).chain(whole.end..columns.end) {
-                        for tap in 0..across.taps {
-                            image.copy_line::<V>(y, across.input(column, tap), 1, place(column).add(tap * image.room));
+                        let together = if across.dilation == 1 { across.taps } else { 1 };
+                        for tap in (0..across.taps).step_by(together) {
+                            image.copy_line::<V>(
+                                y,
+                                across.input(column, tap),
+                                together,
+                                place(column).add(tap * image.room),
+                            );
                         }
                     }
                 }
@@ -159,6 +176,17 @@ impl Image {
         self.start.wrapping_add((y * self.width + x) * self.pitch)
     }
 
+    /// # Safety
+    /// The bytes must be writable.
+    #[inline(always)]
+    unsafe fn pad<V: Isa>(&self, to: *mut u8, len: usize) {
+        let short = [self.padding; BLOCK_STEP];
+        // SAFETY: the caller's promise, and a short run comes from the array.
+        unsafe {
+            if len < short.len() { copy::<V>(short.as_ptr(), to, len) } else { to.write_bytes(self.padding, len) }
+        }
+    }
+
     /// Stages `count` pixels of line `y` from column `x` on. A coordinate before the image has wrapped.
     ///
     /// # Safety
@@ -170,8 +198,9 @@ impl Image {
         let inside = self.width.saturating_sub(x).min(count - before);
         // SAFETY: the three stretches make up `count`, and the middle one is on the image.
         unsafe {
-            for padding in [0..before, before + inside..count].into_iter().filter(|padding| !padding.is_empty()) {
-                to.add(padding.start * self.room).write_bytes(self.padding, padding.len() * self.room);
+            if inside < count {
+                self.pad::<V>(to, before * self.room);
+                self.pad::<V>(to.add((before + inside) * self.room), (count - before - inside) * self.room);
             }
             if inside > 0 {
                 let (runs, len) = if self.is_dense() { (1, inside * self.len) } else { (inside, self.len) };

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::arithmetic::{Arithmetic, bytes_of};
 use super::patch::Patch;
-use crate::simd::isa::{Isa, LANES, Panel, Run, Windows, store};
+use crate::simd::isa::{Isa, LANES, Panel, Run, Windows, enter, store};
 
 /// Some blocks of output channels of a patch.
 pub(super) struct Product<'p, A> {
@@ -28,8 +28,8 @@ pub(super) fn blocks_at_once<V: Isa>(left: usize) -> usize {
 
 impl<A> Product<'_, A> {
     /// # Safety
-    /// The patch's runs must be readable, in its sources and in `blocks` blocks of weights, and each block must hold one
-    /// of `channels`, which must be writable in its targets. `blocks` must come from [`blocks_at_once`].
+    /// The patch's runs must be readable, in its sources and in `blocks` blocks of weights. Each block must hold one of
+    /// `channels`, which must be writable in its targets. `blocks` must come from [`blocks_at_once`].
     pub(super) unsafe fn run<V: Isa>(&self, v: V, blocks: usize)
     where
         A: Arithmetic<V>,
@@ -60,33 +60,29 @@ impl<A> Product<'_, A> {
         A: Arithmetic<V>,
     {
         // SAFETY: the caller's promise.
-        v.enter(
-            #[inline(always)]
-            || unsafe {
-                let (arithmetic, pixels) = (self.arithmetic, self.patch.pixels);
-                let mut biases = [arithmetic.bias(v, self.block); BLOCKS];
-                let mut endings = [arithmetic.ending(v, self.block); BLOCKS];
-                for (block, (bias, ending)) in biases.iter_mut().zip(&mut endings).enumerate() {
-                    let (first, [runs, steps]) = (self.block + block * LANES, self.patch.runs);
-                    *bias = A::corrected(v, arithmetic.bias(v, first), self.weights.at(0, block), runs * steps);
-                    *ending = arithmetic.ending(v, first);
-                }
-                // The last tile repeats a pixel to fill itself, unless single pixels are quicker.
-                let in_tiles = if pixels % ROWS * 4 <= ROWS { pixels / ROWS * ROWS } else { pixels };
-                let (sources, targets) = (self.patch.sources.as_chunks().0, self.patch.targets.as_chunks().0);
-                // A copy of its own, since the compiler cannot tell that no output lies on the original.
-                let (product, shape) =
-                    (Product { channels: self.channels.clone(), ..*self }, [self.patch.runs, self.patch.tap_steps]);
-                for (tile, pixels) in sources.iter().zip(targets).take(in_tiles.div_ceil(ROWS)).enumerate() {
-                    product.tile::<V, ROWS, BLOCKS>(v, shape, tile * ROWS, pixels, &biases, &endings);
-                }
-                let singles =
-                    self.patch.sources.iter().zip(&self.patch.targets).enumerate().take(pixels).skip(in_tiles);
-                for (pixel, (&source, &target)) in singles {
-                    product.tile::<V, 1, BLOCKS>(v, shape, pixel, (&[source], &[target]), &biases, &endings);
-                }
-            },
-        );
+        enter!(v, unsafe {
+            let (arithmetic, pixels) = (self.arithmetic, self.patch.pixels);
+            let mut biases = [arithmetic.bias(v, self.block); BLOCKS];
+            let mut endings = [arithmetic.ending(v, self.block); BLOCKS];
+            for (block, (bias, ending)) in biases.iter_mut().zip(&mut endings).enumerate() {
+                let (first, [runs, steps]) = (self.block + block * LANES, self.patch.runs);
+                *bias = A::corrected(v, arithmetic.bias(v, first), self.weights.at(0, block), runs * steps);
+                *ending = arithmetic.ending(v, first);
+            }
+            // The last tile repeats a pixel to fill itself, unless single pixels are quicker.
+            let in_tiles = if pixels % ROWS * 4 <= ROWS { pixels / ROWS * ROWS } else { pixels };
+            // A copy of its own, since the compiler cannot tell that no output lies on the original.
+            let (product, shape) =
+                (Product { channels: self.channels.clone(), ..*self }, [self.patch.runs, self.patch.tap_steps]);
+            let (patch, mut first) = (self.patch, 0);
+            while first < in_tiles {
+                product.tile::<V, ROWS, BLOCKS>(v, shape, first, patch.tile(first), &biases, &endings);
+                first += ROWS;
+            }
+            for pixel in in_tiles..pixels {
+                product.tile::<V, 1, BLOCKS>(v, shape, pixel, patch.tile(pixel), &biases, &endings);
+            }
+        });
     }
 
     /// # Safety
@@ -103,8 +99,10 @@ impl<A> Product<'_, A> {
     ) where
         A: Arithmetic<V>,
     {
+        // Each of the first tiles fetches one of the blocks that come next.
+        let ahead = self.weights.at(0, BLOCKS + (first / ROWS).min(BLOCKS - 1));
         let (arithmetic, run) =
-            (&self.arithmetic, Run { rows, offset: self.first_input, steps, weights: self.weights });
+            (&self.arithmetic, Run { rows, offset: self.first_input, steps, weights: self.weights, ahead });
         // SAFETY: the caller's promise.
         let mut sums = unsafe { A::sums(v, biases, Windows { first: run, runs, run_step }) };
         if !self.offsets.is_empty()

@@ -168,6 +168,10 @@ impl Tiling {
 
     /// A patch's image, lines, columns and part. The lines of an image come in order.
     pub(super) fn place(&self, layer: &Layer, patch: usize) -> (usize, Range<usize>, Range<usize>, usize) {
+        if patch == 0 {
+            // Many small layers have no other, and the divisions below would be a good part of their time.
+            return (0, 0..self.lines, 0..self.columns, 0);
+        }
         let (Layer { lines, columns, .. }, [down, across]) = (layer, self.grid(layer));
         let (cell, part) = (patch / layer.parts(), patch % layer.parts());
         let (line, column) = (cell / across % down * self.lines, cell % across * self.columns);

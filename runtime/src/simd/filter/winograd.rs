@@ -12,7 +12,7 @@ use super::tiling::Layer;
 use super::weights::Weights;
 use super::workspace::Workspaces;
 use crate::simd::activation::activate;
-use crate::simd::isa::{BLOCK_STEP, Isa, LANES, Panel, load, store};
+use crate::simd::isa::{BLOCK_STEP, Isa, LANES, Panel, enter, load, store};
 use crate::simd::node::{Address, Node, Tensor};
 use crate::simd::plane::Plane;
 use crate::simd::tasks::{part, share};
@@ -83,8 +83,8 @@ impl<'l> Winograd<'l> {
     }
 
     /// `None` if the scratch is too small or the output trails the input, whatever the number of threads.
-    pub(super) fn run<V: Isa>(self, v: V, node: &Node<'_>, weights: Weights<'_>) -> Option<()> {
-        let (layer, x, arithmetic) = (self.layer, node.input(0)?, Float::new(node)?);
+    pub(super) fn run<V: Isa>(self, v: V, node: &Node<'_>, x: Tensor<'_>, weights: Weights<'_>) -> Option<()> {
+        let (layer, arithmetic) = (self.layer, Float::new(node)?);
         let (transformed, rest) = Workspaces::new(node).reserve(self.weights_len())?;
         let wanted = node.workers(self.squares() * POINTS * layer.inputs * layer.channels / LANES);
         let workers = wanted.min(rest.len() / self.workspace_len());
@@ -101,12 +101,10 @@ impl<'l> Winograd<'l> {
                 });
             });
         };
-        // SAFETY: `Weights::new` checked that each block is there, and each task has its own.
         each(layer.channels / LANES, &|block, room| {
-            v.enter(
-                #[inline(always)]
-                || unsafe { job.transform_weights(block, weights.block(block * LANES, room)) },
-            )
+            // SAFETY: `Weights::new` checked that each block is there, and each task has its own.
+
+            enter!(v, unsafe { job.transform_weights(block, weights.block(block * LANES, room)) })
         });
         let batches = self.squares().div_ceil(self.batch()).next_multiple_of(workers).min(self.squares());
         // SAFETY: no batch is larger than the workspace holds, and each task has its own.
@@ -164,10 +162,7 @@ impl<V: Isa> Job<'_, V> {
         // SAFETY: `square_len` counts each point's inputs and outputs, and `weights_len` each point's weights.
         unsafe {
             for (square, points) in squares.clone().zip(&patch.sources) {
-                v.enter(
-                    #[inline(always)]
-                    || self.transform_inputs(square, points.cast_mut()),
-                );
+                enter!(v, self.transform_inputs(square, points.cast_mut()));
             }
             for point in 0..POINTS {
                 let (channels, mut done) = (point * layer.channels..(point + 1) * layer.channels, 0);
@@ -192,10 +187,7 @@ impl<V: Isa> Job<'_, V> {
                 }
             }
             for (square, points) in squares.clone().zip(&patch.targets) {
-                v.enter(
-                    #[inline(always)]
-                    || self.transform_outputs(square, *points),
-                );
+                enter!(v, self.transform_outputs(square, *points));
             }
             let (activation, mut square) = (Arithmetic::<V>::activation(&self.arithmetic), squares.start);
             while square < squares.end && !activation.is_none() {

@@ -1,5 +1,7 @@
 //! Each thread's memory for staging: a share of the node's scratch, or a little stack if that is more.
 
+use core::mem::MaybeUninit;
+
 use crate::simd::isa::BLOCK_STEP;
 use crate::simd::node::{Address, Node};
 
@@ -7,7 +9,9 @@ use crate::simd::node::{Address, Node};
 pub(super) const ON_STACK: usize = 16 << 10;
 
 #[repr(align(64))]
-struct Aligned([u8; ON_STACK]);
+struct Aligned {
+    _bytes: [u8; ON_STACK],
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Workspaces {
@@ -48,14 +52,19 @@ impl Workspaces {
     /// # Safety
     /// The node must still be running, and `worker` must be below their number and used by no other thread.
     pub(super) unsafe fn lend(&self, worker: usize, len: usize, work: &mut dyn FnMut(&mut [u8])) {
-        if len > self.share {
-            return work(&mut Aligned([0; ON_STACK]).0);
+        let (mut stack, is_on_stack) = (MaybeUninit::<Aligned>::uninit(), len > self.share);
+        let (start, len) = match len {
+            0 => return work(&mut []),
+            _ if is_on_stack => (stack.as_mut_ptr().cast::<u8>(), len.min(ON_STACK)),
+            _ => (self.start.at(worker * self.share), len),
+        };
+        // SAFETY: a share lies in the scratch range, which the validator keeps apart from every operand. The stack's
+        // bytes are set before they are lent.
+        unsafe {
+            if is_on_stack {
+                start.write_bytes(0, len);
+            }
+            work(core::slice::from_raw_parts_mut(start, len));
         }
-        // SAFETY: the share lies in the scratch range, which the validator keeps apart from every operand.
-        work(if len == 0 {
-            &mut []
-        } else {
-            unsafe { core::slice::from_raw_parts_mut(self.start.at(worker * self.share), len) }
-        });
     }
 }

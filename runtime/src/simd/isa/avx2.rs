@@ -4,7 +4,6 @@ use core::arch::x86_64::*;
 use std::is_x86_feature_detected as has;
 
 use super::{Isa, STEP, Windows, load, methods, store};
-use crate::format::op::Clamp;
 
 type Floats = [__m256; 2];
 type Integers = [__m256i; 2];
@@ -129,11 +128,10 @@ unsafe impl Isa for Avx2 {
                 _mm256_srav_epi32(high_words, _mm256_sub_epi32(bits, _mm256_set1_epi32(1)))
             })
         }
-        fn narrow(x: Integers, zero_point: i8, clamp: Clamp) -> __m128i {
+        fn saturate(x: Integers, zero_point: i8) -> __m128i {
             let words = _mm256_adds_epi16(_mm256_packs_epi32(x[0], x[1]), _mm256_set1_epi16(zero_point.into()));
             let bytes = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
-            let bytes = _mm_shuffle_epi32::<0b11_01_10_00>(bytes);
-            _mm_min_epi8(_mm_max_epi8(bytes, _mm_set1_epi8(clamp.min)), _mm_set1_epi8(clamp.max))
+            _mm_shuffle_epi32::<0b11_01_10_00>(bytes)
         }
         fn extend(x: __m128i) -> Integers { [_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_unpackhi_epi64(x, x))] }
         // The upper half of each lane is zero, so the sign in that half of an input adds nothing.

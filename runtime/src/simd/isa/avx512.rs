@@ -5,7 +5,7 @@ use core::mem::transmute_copy;
 use core::ops::Range;
 use std::is_x86_feature_detected as has;
 
-use super::{BLOCK_STEP, Isa, STEP, Windows, load, methods, store};
+use super::{BLOCK_STEP, Isa, LANES, STEP, Windows, in_fours, load, methods, store};
 use crate::format::op::Clamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,31 @@ impl Avx512 {
         let has_base = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") && has!("bmi2");
         (has_base && has!("avx512vnni") && has!("avx512vbmi")).then_some(Self(()))
     }
+
+    methods! {
+        fn multiply_add_four(x: [__m128i; 4], weights: [__m128i; 4], sum: __m512i) -> __m512i {
+            let mut by_lane = [_mm512_setzero_si512(); 2];
+            for (by_lane, [a, b, c, d]) in by_lane.iter_mut().zip([x, weights]) {
+                let [ab, cd] = [_mm256_set_m128i(b, a), _mm256_set_m128i(d, c)];
+                let (ab, cd) = (_mm512_castsi256_si512(ab), _mm512_castsi256_si512(cd));
+                *by_lane = _mm512_permutex2var_epi8(ab, transmute_copy(&BY_LANE), cd);
+            }
+            let ([x, weights], gain) = (by_lane, _mm512_set1_epi8(i8::MIN));
+            let excess = _mm512_dpbusd_epi32(_mm512_setzero_si512(), gain, weights);
+            _mm512_dpbusd_epi32(_mm512_sub_epi32(sum, excess), _mm512_xor_si512(x, gain), weights)
+        }
+    }
 }
+
+/// For each lane, its byte in each of four vectors that lie two by two in a pair of registers.
+const BY_LANE: [u32; LANES] = {
+    let (mut lanes, mut lane) = ([0; LANES], 0);
+    let mut rest = lanes.as_mut_slice();
+    while let [first, others @ ..] = rest {
+        (*first, lane, rest) = (u32::from_le_bytes([lane, lane + 16, lane + 64, lane + 80]), lane + 1, others);
+    }
+    lanes
+};
 
 /// One bit for each of the first `len` bytes.
 #[inline(always)]
@@ -107,6 +131,9 @@ unsafe impl Isa for Avx512 {
             let high_words = _mm512_mask_shuffle_epi32::<0b11_11_01_01>(words[1].0, 0x5555, words[0].0);
             _mm512_srav_epi32(high_words, _mm512_sub_epi32(bits, _mm512_set1_epi32(1)))
         }
+        fn saturate(x: __m512i, zero_point: i8) -> __m128i {
+            _mm512_cvtsepi32_epi8(_mm512_add_epi32(x, _mm512_set1_epi32(zero_point.into())))
+        }
         fn narrow(x: __m512i, zero_point: i8, clamp: Clamp) -> __m128i {
             let zero_point = i32::from(zero_point);
             let x = _mm512_max_epi32(x, _mm512_set1_epi32(i32::from(clamp.min) - zero_point));
@@ -120,6 +147,11 @@ unsafe impl Isa for Avx512 {
         }
         fn multiply_add_wide(x: __m128i, weights: __m512i, sum: __m512i) -> __m512i {
             _mm512_dpwssd_epi32(sum, _mm512_cvtepi8_epi32(x), weights)
+        }
+        fn multiply_add_nine(x: [__m128i; 9], weights: [__m128i; 9], sum: __m512i) -> __m512i {
+            let (v, ([first, second], last), (weights, last_weights)) = (Self(()), in_fours(x), in_fours(weights));
+            let sum = v.multiply_add_four(second, weights[1], v.multiply_add_four(first, weights[0], sum));
+            _mm512_dpwssd_epi32(sum, _mm512_cvtepi8_epi32(last), v.widen_weights(last_weights, 0))
         }
     }
 
@@ -194,6 +226,7 @@ unsafe impl Isa for Avx512 {
             #[inline(always)]
             |sums, run| unsafe {
                 for step in 0..run.steps {
+                    self.prefetch(run.ahead.wrapping_add(step * BLOCK_STEP));
                     let mut weights = [_mm512_setzero_si512(); BLOCKS];
                     for (block, weights) in weights.iter_mut().enumerate() {
                         *weights = load(run.weights.at(step, block));

@@ -34,6 +34,8 @@ pub(super) struct Run<'r, const ROWS: usize> {
     pub(super) offset: usize,
     pub(super) steps: usize,
     pub(super) weights: Panel,
+    /// Weights that will be needed soon, of which each step may fetch a line into the cache.
+    pub(super) ahead: *const u8,
 }
 
 /// The whole windows of `ROWS` pixels: one run or more, whose weights follow one another.
@@ -53,6 +55,7 @@ impl<'r, const ROWS: usize> Windows<'r, ROWS> {
         for _ in 0..self.runs {
             add(&mut sums, run);
             (run.offset, run.weights.start) = (run.offset + self.run_step, run.weights.at(run.steps, 0));
+            run.ahead = run.ahead.wrapping_add(run.steps * BLOCK_STEP);
         }
         sums
     }
@@ -99,6 +102,10 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
     /// Runs `work` in a function that is compiled for this instruction set. All that it calls must be inlined.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
 
+    /// A hint, for any address.
+    #[inline(always)]
+    fn prefetch(self, _address: *const u8) {}
+
     fn splat(self, x: f32) -> Self::Floats;
     fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     fn sub(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
@@ -138,21 +145,33 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
         multiplier: Self::Integers,
         bits: Self::Integers,
     ) -> Self::Integers;
-    /// Adds the zero point without overflow, and clamps.
-    fn narrow(self, x: Self::Integers, zero_point: i8, clamp: Clamp) -> Self::Bytes;
+    /// The nearest bytes to `x` plus the zero point, where that sum does not overflow.
+    fn saturate(self, x: Self::Integers, zero_point: i8) -> Self::Bytes;
     fn extend(self, x: Self::Bytes) -> Self::Integers;
 
     fn splat_byte(self, x: i8) -> Self::Bytes;
     fn max_bytes(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
+    fn min_bytes(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
     fn xor_bytes(self, a: Self::Bytes, b: Self::Bytes) -> Self::Bytes;
     /// The elements of `SIZE` bytes, 1 or 4, from each in turn.
     fn interleave<const SIZE: usize>(self, a: Self::Bytes, b: Self::Bytes) -> [Self::Bytes; 2];
     fn widen_weights(self, weights: Self::Bytes, zero_point: i8) -> Self::Wide;
     fn multiply_add_wide(self, x: Self::Bytes, weights: Self::Wide, sum: Self::Integers) -> Self::Integers;
 
-    /// Four of those at once, for weights with no zero point.
+    /// Adds the zero point to any `x`, and clamps. This serves where [`saturate`](Self::saturate) never overflows.
     #[inline(always)]
-    fn multiply_add_four(self, x: [Self::Bytes; 4], weights: [Self::Bytes; 4], sum: Self::Integers) -> Self::Integers {
+    fn narrow(self, x: Self::Integers, zero_point: i8, clamp: Clamp) -> Self::Bytes {
+        self.clamp_bytes(self.saturate(x, zero_point), clamp)
+    }
+
+    #[inline(always)]
+    fn clamp_bytes(self, x: Self::Bytes, clamp: Clamp) -> Self::Bytes {
+        self.min_bytes(self.max_bytes(x, self.splat_byte(clamp.min)), self.splat_byte(clamp.max))
+    }
+
+    /// Nine of [`multiply_add_wide`](Self::multiply_add_wide) at once, for weights with no zero point.
+    #[inline(always)]
+    fn multiply_add_nine(self, x: [Self::Bytes; 9], weights: [Self::Bytes; 9], sum: Self::Integers) -> Self::Integers {
         multiply_add_each(self, x, weights, sum)
     }
 
@@ -227,7 +246,12 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
 }
 
 #[inline(always)]
-fn multiply_add_each<V: Isa>(v: V, x: [V::Bytes; 4], weights: [V::Bytes; 4], mut sum: V::Integers) -> V::Integers {
+fn in_fours<T>([a, b, c, d, e, f, g, h, last]: [T; 9]) -> ([[T; 4]; 2], T) {
+    ([[a, b, c, d], [e, f, g, h]], last)
+}
+
+#[inline(always)]
+fn multiply_add_each<V: Isa>(v: V, x: [V::Bytes; 9], weights: [V::Bytes; 9], mut sum: V::Integers) -> V::Integers {
     for (&x, &weights) in x.iter().zip(&weights) {
         sum = v.multiply_add_wide(x, v.widen_weights(weights, 0), sum);
     }
@@ -248,6 +272,7 @@ unsafe fn broadcast_float_sums<V: Isa, const ROWS: usize, const BLOCKS: usize>(
         #[inline(always)]
         |sums, run| unsafe {
             for step in 0..run.steps {
+                v.prefetch(run.ahead.wrapping_add(step * BLOCK_STEP));
                 let mut weights = [v.splat(0.0); BLOCKS];
                 for (block, weights) in weights.iter_mut().enumerate() {
                     *weights = load(run.weights.at(step, block));
@@ -324,9 +349,22 @@ unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// Evaluates an expression in a function that is compiled for an instruction set.
+macro_rules! enter {
+    ($v:expr, $work:expr) => {
+        $v.enter(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+pub(super) use enter;
+
 /// Defines methods that use only the registers of the instruction set which `self` proves.
 macro_rules! methods {
-    ($(fn $name:ident $(<const $constant:ident: $kind:ty>)? ($($argument:ident: $ty:ty),*) -> $result:ty $body:block)*) => {$(
+    ($(
+        fn $name:ident $(<const $constant:ident: $kind:ty>)? ($($argument:ident: $ty:ty),*) -> $result:ty $body:block
+    )*) => {$(
         #[inline(always)]
         fn $name $(<const $constant: $kind>)? (self, $($argument: $ty),*) -> $result {
             // SAFETY: `self` proves that the processor has these instructions, and they touch no memory.

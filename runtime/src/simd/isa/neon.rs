@@ -5,8 +5,9 @@ use core::arch::asm;
 use core::mem::transmute_copy;
 use std::arch::is_aarch64_feature_detected as has;
 
-use super::{Isa, Run, STEP, Windows, broadcast_float_sums, load, methods, multiply_add_each, neon_tile, store};
-use crate::format::op::Clamp;
+use super::{
+    Isa, Run, STEP, Windows, broadcast_float_sums, in_fours, load, methods, multiply_add_each, neon_tile, store,
+};
 
 type Floats = [float32x4_t; 4];
 type Integers = [int32x4_t; 4];
@@ -39,14 +40,15 @@ macro_rules! quarters {
     };
 }
 
-/// Repeats a statement for each lane of a register, since instructions take a lane's number as a constant.
+/// Repeats a statement for each of four values, with its number as the constant that an instruction's lane must be.
 macro_rules! for_lanes {
-    (|$lane:ident| $statement:block) => {
-        for_lanes!($lane $statement 0 1 2 3)
+    ($values:ident, |$lane:ident, $value:pat_param| $statement:block) => {
+        for_lanes!($values $lane $value, $statement 0 1 2 3)
     };
-    ($lane:ident $statement:block $($number:literal)*) => {{
+    ($values:ident $lane:ident $value:pat, $statement:block $($number:literal)*) => {{
         $({
             const $lane: i32 = $number;
+            let $value = $values[$number];
             $statement
         })*
     }};
@@ -154,11 +156,11 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
                 vrshlq_s32(if SIGNED { vsraq_n_s32::<31>(high, high) } else { high }, vnegq_s32(bits))
             })
         }
-        fn narrow(x: Integers, zero_point: i8, clamp: Clamp) -> int8x16_t {
+        fn saturate(x: Integers, zero_point: i8) -> int8x16_t {
             let zero_point = vdupq_n_s16(zero_point.into());
             let low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x[0]), x[1]), zero_point);
             let high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x[2]), x[3]), zero_point);
-            vminq_s8(vmaxq_s8(vqmovn_high_s16(vqmovn_s16(low), high), vdupq_n_s8(clamp.min)), vdupq_n_s8(clamp.max))
+            vqmovn_high_s16(vqmovn_s16(low), high)
         }
         fn extend(x: int8x16_t) -> Integers {
             let (low, high) = (vmovl_s8(vget_low_s8(x)), vmovl_high_s8(x));
@@ -167,6 +169,7 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
 
         fn splat_byte(x: i8) -> int8x16_t { vdupq_n_s8(x) }
         fn max_bytes(a: int8x16_t, b: int8x16_t) -> int8x16_t { vmaxq_s8(a, b) }
+        fn min_bytes(a: int8x16_t, b: int8x16_t) -> int8x16_t { vminq_s8(a, b) }
         fn xor_bytes(a: int8x16_t, b: int8x16_t) -> int8x16_t { veorq_s8(a, b) }
         fn interleave<const SIZE: usize>(a: int8x16_t, b: int8x16_t) -> [int8x16_t; 2] {
             if SIZE == 1 {
@@ -234,13 +237,27 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
     }
 
     #[inline(always)]
-    fn multiply_add_four(self, x: [int8x16_t; 4], weights: [int8x16_t; 4], sum: Integers) -> Integers {
+    fn multiply_add_nine(self, x: [int8x16_t; 9], weights: [int8x16_t; 9], sum: Integers) -> Integers {
         if !DOT {
             return multiply_add_each(self, x, weights, sum);
         }
-        let (x, weights) = (by_lane(x), by_lane(weights));
+        let ((fours, last), (four_weights, last_weights)) = (in_fours(x), in_fours(weights));
         // SAFETY: with `DOT`, `self` proves that the processor has `sdot`.
-        unsafe { quarters!(|sum, x, weights| sdot(sum, x, weights)) }
+        unsafe {
+            let low = vmull_s8(vget_low_s8(last), vget_low_s8(last_weights));
+            let high = vmull_high_s8(last, last_weights);
+            let mut sum = [
+                vaddw_s16(sum[0], vget_low_s16(low)),
+                vaddw_high_s16(sum[1], low),
+                vaddw_s16(sum[2], vget_low_s16(high)),
+                vaddw_high_s16(sum[3], high),
+            ];
+            for (x, weights) in fours.into_iter().zip(four_weights) {
+                let (x, weights) = (by_lane(x), by_lane(weights));
+                sum = quarters!(|sum, x, weights| sdot(sum, x, weights));
+            }
+            sum
+        }
     }
 
     #[inline(always)]
@@ -274,8 +291,7 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
                         let weights = [a, b, c, d].map(|weights| self.widen_weights(weights, 0));
                         for (sum, x) in sums.zip(x) {
                             let x: int16x4_t = load(x.add(2 * step * STEP));
-                            for_lanes!(|LANE| {
-                                let [low, high] = weights[LANE as usize];
+                            for_lanes!(weights, |LANE, [low, high]| {
                                 *sum = [
                                     vmlal_lane_s16::<LANE>(sum[0], vget_low_s16(low), x),
                                     vmlal_high_lane_s16::<LANE>(sum[1], low, x),
@@ -311,7 +327,7 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
 fn as_tile<const ROWS: usize, const BLOCKS: usize>(
     windows: Windows<'_, ROWS>,
 ) -> Option<Windows<'_, { neon_tile::ROWS }>> {
-    let Windows { first: Run { rows, offset, steps, weights }, runs, run_step } = windows;
-    let first = Run { rows: rows.as_slice().try_into().ok()?, offset, steps, weights };
+    let Windows { first: Run { rows, offset, steps, weights, ahead }, runs, run_step } = windows;
+    let first = Run { rows: rows.as_slice().try_into().ok()?, offset, steps, weights, ahead };
     (BLOCKS == 1).then_some(Windows { first, runs, run_step })
 }
