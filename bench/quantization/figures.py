@@ -164,7 +164,7 @@ def speed(bench: Bench) -> Iterator[Figure]:
     runs = [[bench.cbm.json("bench", model, "--runs", "1")["latency_ms"] for model in models] for _ in range(15)]
     latency, tflite_latency = np.min(runs, axis=0)
     name = f"YOLOv8n int8: best latency over the TFLite export's {tflite_latency:.0f} ms"
-    yield Figure(name, latency / tflite_latency, at_most=1)
+    yield Figure(name, float(latency / tflite_latency), at_most=1)
 
 
 PARTS = {part.__name__: part for part in (mobilenet, yolo, classifiers, resnet, methods, cycles, speed)}

@@ -87,7 +87,9 @@ def ort_quantize(source: Path, inputs: Iterable[Array], work: Path) -> Path:
     constants = {tensor.name for tensor in model.graph.initializer}
     name = next(value.name for value in model.graph.input if value.name not in constants)
     onnx.save(model, folder / "source.onnx")
-    quant_pre_process(folder / "source.onnx", folder / "folded.onnx", skip_symbolic_shape=True)
+    # The optimiser makes of some other models what the quantiser then fails on.
+    is_folded = all(node.op_type != "BatchNormalization" for node in model.graph.node)
+    quant_pre_process(folder / "source.onnx", folder / "folded.onnx", is_folded, skip_symbolic_shape=True)
     quantize_static(
         folder / "folded.onnx",
         folder / "int8.onnx",

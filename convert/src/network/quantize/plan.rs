@@ -55,7 +55,7 @@ pub(super) fn choose(evidence: &Evidence<'_>, layers: &[Patches], int8_edges: bo
         let is_worthwhile = int8_edges || moves_elements(&op) || (follows_layer && !decodes);
         let follows_suit = is_ready && is_worthwhile && has_integer_form(steps, id, op, inputs);
         is_integer[id.0] = fits(id) && if is_layer(&op) { is_integer[id.0] } else { follows_suit };
-        is_early[id.0] = !follows_layer && !(is_layer(&op) && is_integer[id.0]);
+        is_early[id.0] = !(follows_layer || (is_layer(&op) && is_integer[id.0]));
     }
 
     let mut is_wanted = vec![false; steps.len()];

@@ -20,8 +20,9 @@ use crate::network::ir::{Graph, Id};
 const INT8_SHARE: f64 = 0.18;
 /// How much the covariances between inputs are weakened, so that no chance relation is relied on.
 const DAMPING: f32 = 0.02;
-/// More of it, for each weight per patch that was seen.
-const SCARCITY_DAMPING: f32 = 0.5;
+/// More of it, for each weight per patch that was seen. With four bits, relying on few patches costs more.
+const INT8_SCARCITY_DAMPING: f32 = 0.5;
+const INT4_SCARCITY_DAMPING: f32 = 4.0;
 /// The most steps that a bias may take. The rest of the accumulator is for the products.
 const MOST_BIAS_STEPS: f32 = (1 << 28) as f32;
 
@@ -147,7 +148,8 @@ impl Rounded {
         order.sort_by(|&a, &b| variance(a).total_cmp(&variance(b)));
         let diagonal = DVector::from_iterator(len, order.iter().map(|&index| variance(index)));
         let compensating = choices.uses(Method::Compensation).then(|| {
-            let damping = 1.0 + DAMPING + SCARCITY_DAMPING * len as f32 / patches.count as f32;
+            let scarcity = if self.element == ElementType::I4 { INT4_SCARCITY_DAMPING } else { INT8_SCARCITY_DAMPING };
+            let damping = 1.0 + DAMPING + scarcity * len as f32 / patches.count as f32;
             let mut covariance =
                 patches.covariance(block).select_rows(&order).select_columns(&order) / step / (step * damping);
             covariance.set_diagonal(&diagonal);
