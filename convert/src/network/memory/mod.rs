@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use cbm_writer::{Goal, Plan, plan};
 
 use super::ir::{Graph, Id};
-use crate::{Error, Family, Options};
+use crate::{Error, Options};
 use choose::Choices;
 pub(super) use program::{Operand, Program, Role};
 
@@ -36,11 +36,8 @@ pub(super) fn lay_out<'g>(graph: &'g Graph, whole: &BTreeSet<Id>, options: &Opti
     let limit = options.ram.into_iter().chain(chip_ram).min().unwrap_or(u64::MAX);
     let aim = if options.ram.is_none() { limit.saturating_sub(FIRMWARE_RAM) } else { limit };
 
-    let roomy_goals = match family {
-        _ if family.is_microcontroller() => &[][..],
-        Family::Generic => &[Goal::Balance],
-        _ => &[Goal::Speed, Goal::Balance],
-    };
+    // Trailing slows the vector kernels even on one thread, so only a limit makes a host's plan trail.
+    let roomy_goals = if family.is_microcontroller() { &[][..] } else { &[Goal::Speed, Goal::Balance] };
     for &goal in roomy_goals {
         let layout = Layout::in_best_order(&program, goal)?;
         if layout.arena_len() <= aim {

@@ -139,7 +139,8 @@ impl<'g> Program<'g> {
         let Some(op) = node.op.as_ref().map(OwnedOp::get) else { return Default::default() };
         let types: Vec<_> = node.inputs.iter().map(|&input| self.type_of(input)).collect();
         let needs = pack::needs(self.family, &op, &types, &node.ty);
-        let least = cbm_runtime::needs(&op, &types, &node.ty).least_scratch.min(needs.scratch);
+        let of_kernels = if self.family.is_microcontroller() { cbm_runtime::needs } else { cbm_runtime::vector_needs };
+        let least = of_kernels(&op, &types, &node.ty).least_scratch.min(needs.scratch);
         (needs.packing, Scratch { least, ideal: needs.scratch })
     }
 

@@ -184,8 +184,9 @@ fn threaded_targets_trail_only_when_ram_needs_it() -> Result<()> {
         let Layout { plan, .. } = layout(&graph, target, ram).unwrap();
         plan.entries.windows(2).any(|pair| !pair[0].region().is_disjoint(&pair[1].region()))
     };
-    assert_eq!([None, Some(1 << 20), Some(80_000)].map(|ram| trails("aarch64", ram)), [false, false, true]);
-    assert!(trails("generic", None));
+    for target in ["generic", "aarch64", "x86-64"] {
+        assert_eq!([None, Some(1 << 20), Some(80_000)].map(|ram| trails(target, ram)), [false, false, true]);
+    }
     Ok(())
 }
 
