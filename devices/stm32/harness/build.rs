@@ -8,5 +8,6 @@ fn main() {
     println!("cargo::rerun-if-changed={job}/memory.x");
     println!("cargo::rustc-env=CBM_JOB={job}");
     println!("cargo::rustc-link-search={job}");
+    println!("cargo::rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
     println!("cargo::rustc-link-arg=-Tlink.x");
 }

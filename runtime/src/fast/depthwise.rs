@@ -1,7 +1,7 @@
 //! Depthwise convolutions, four channels to a word, one line of pixels after another.
 //!
 //! The general kernel follows a list of the taps that lie on the image, and so spends nothing on padding.
-//! Inside the image, 3×3 filters have a kernel of their own, with weights widened beforehand.
+//! Inside the image, 3×3 filters may have a kernel of their own, with weights widened beforehand.
 
 use core::ops::Range;
 
@@ -47,7 +47,8 @@ fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
     // the output is whole pixels behind, so that each channel overwrites only its own inputs.
     let head_start = filter.x.cells.as_ptr().addr().wrapping_sub(filter.output.cells.as_ptr().addr());
     let is_channelwise = filter.output.pitch == pitch && head_start.checked_rem(pitch)? == 0;
-    let record_len = record_len(geometry, table.len(), is_channelwise || table.len() / WIDE_RECORD * 4 >= *channels);
+    let serves_image = is_channelwise || table.len() / WIDE_RECORD * 4 >= *channels;
+    let record_len = record_len(geometry, if I::HAS_NINE_TAPS { table.len() } else { 0 }, serves_image);
     let capacity = table.len() / record_len * 4;
     let band_len = if is_channelwise || capacity >= *channels { rows } else { 1 };
 

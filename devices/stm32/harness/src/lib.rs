@@ -98,6 +98,11 @@ pub fn stack_bytes() -> u32 {
     (top - word.addr()) as u32
 }
 
+/// Nothing enables an interrupt. Without this, cortex-m-rt adds a table of 240, which is more than any STM32 has.
+#[unsafe(link_section = ".vector_table.interrupts")]
+#[unsafe(no_mangle)]
+static __INTERRUPTS: [usize; 1] = [0];
+
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     fail("a panic")

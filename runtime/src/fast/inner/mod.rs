@@ -20,6 +20,9 @@ use super::memory::{Cells, Rows};
 use super::scale::{Channel, Scale};
 
 pub(super) trait Inner {
+    /// Whether [`depthwise`](Self::depthwise) is quicker with [`NineTaps`] in its records.
+    const HAS_NINE_TAPS: bool;
+
     /// Copies runs of bytes into all the lanes of a tile.
     fn widen(widening: &Widening<'_>, tile: &mut [Step]) -> Option<()>;
 

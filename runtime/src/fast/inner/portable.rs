@@ -4,15 +4,15 @@ use core::cell::Cell;
 
 use zerocopy::FromBytes;
 
-use super::{
-    Group, Inner, LANES, NineTaps, PixelRun, Quad, Step, Taps, TileProduct, VectorProduct, WIDE_RECORD, Widening,
-};
+use super::{Group, Inner, LANES, PixelRun, Quad, Step, Taps, TileProduct, VectorProduct, Widening};
 use crate::fast::memory::Cells;
 use crate::fast::scale::Scale;
 
 pub(crate) struct Portable;
 
 impl Inner for Portable {
+    const HAS_NINE_TAPS: bool = false;
+
     fn widen(&Widening { x, origins, len, runs, run_step, slot, .. }: &Widening<'_>, tile: &mut [Step]) -> Option<()> {
         for run in 0..runs {
             for (lane, origin) in origins.into_iter().enumerate() {
@@ -32,6 +32,7 @@ impl Inner for Portable {
         Some(())
     }
 
+    #[inline(never)]
     fn multiply_tiles(product: &TileProduct<'_>, tile: &mut [Step], widening: Option<&Widening<'_>>) -> Option<()> {
         let &TileProduct { depth, weights, table, channels, output, zero_point } = product;
         for number in 0..widening.map_or(1, |widening| widening.tiles) {
@@ -42,10 +43,12 @@ impl Inner for Portable {
             let output = output.from(number * LANES, 0)?;
             for (first, pair) in (0..channels).step_by(2).zip(table) {
                 let weights = weights.get(first * depth..)?.get(..2 * depth)?;
-                let sums = multiply_pair([pair[0].bias, pair[1].bias], weights, tile)?;
-                for ((column, channel), sums) in (first..channels).zip(pair).zip(&sums) {
-                    for (lane, &sum) in sums.iter().enumerate() {
-                        output.set(lane, column, channel.scale.apply(sum, zero_point))?;
+                for half in 0..LANES / 2 {
+                    let mut sums = [[pair[0].bias; 2], [pair[1].bias; 2]];
+                    multiply_half(&mut sums, weights, tile, half)?;
+                    for ((column, channel), [near, far]) in (first..channels).zip(pair).zip(sums) {
+                        output.set(2 * half, column, channel.scale.apply(near, zero_point))?;
+                        output.set(2 * half + 1, column, channel.scale.apply(far, zero_point))?;
                     }
                 }
             }
@@ -88,20 +91,20 @@ impl Inner for Portable {
     }
 
     fn depthwise(run: &PixelRun<'_>, taps: &Taps<'_>) -> Option<()> {
-        if let (WIDE_RECORD, Some(steps)) = (run.record_len, taps.three_by_three()) {
-            return depthwise_3x3(run, steps);
-        }
-        for_each_group(run, |x, [pixel, number], group, _| {
-            let (weights, back) = (run.weights.get(number * taps.group_len..)?, pixel.min(1) * taps.second_weights);
-            let [mut a, mut b, mut c, mut d] = [group[0].bias, group[1].bias, group[2].bias, group[3].bias];
-            for tap in taps.list {
-                let (x, w) =
-                    (word(x, taps.distance(tap))?, weights.get(tap.weight as usize - back..)?.first_chunk::<4>()?);
-                let term = |sum, x: i32, weight| add(sum, x - i32::from(run.input_zero), wide(weight));
-                [a, b, c, d] = [term(a, x[0], w[0]), term(b, x[1], w[1]), term(c, x[2], w[2]), term(d, x[3], w[3])];
+        for pixel in 0..run.pixels {
+            let (x, output) = (run.x.get(pixel * run.x_step..)?, run.output.from(pixel, 0)?.cells.get(..run.channels)?);
+            for (number, cells) in output.chunks(4).enumerate() {
+                let (group, _) = Group::ref_from_prefix(run.table.get(number * run.record_len..)?).ok()?;
+                let weights = run.weights.get(number * taps.group_len..)?;
+                let back = pixel.min(1) * taps.second_weights;
+                let mut sums = [group[0].bias, group[1].bias, group[2].bias, group[3].bias];
+                sum_taps(&mut sums, x.get(4 * number..)?, run.input_zero.into(), weights, back, taps)?;
+                for ((cell, channel), &sum) in cells.iter().zip(group).zip(&sums) {
+                    cell.set(channel.scale.apply(sum, run.output_zero) as u8);
+                }
             }
-            Some([a, b, c, d])
-        })
+        }
+        Some(())
     }
 
     fn add_words(sums: &mut [i32; 4], bytes: &[u8], count: usize, step: usize) -> Option<()> {
@@ -127,23 +130,23 @@ impl Inner for Portable {
 
 // The loops below are spelled out, because firmware is built for size and the compiler would then not unroll them.
 
+/// Two channels by two lanes: more sums than that do not stay in a Cortex-M3's registers.
 #[inline(never)]
-fn multiply_pair([a, b]: [i32; 2], weights: &[u8], tile: &[Step]) -> Option<[[i32; LANES]; 2]> {
-    #[inline(always)]
-    fn half(sums: [i32; LANES], Step([p, q, r, s]): &Step, second: bool, weight: u8) -> [i32; LANES] {
-        let term = |sum, &[x0, x1]: &[i16; 2]| add(sum, if second { x1 } else { x0 }, wide(weight));
-        [term(sums[0], p), term(sums[1], q), term(sums[2], r), term(sums[3], s)]
+fn multiply_half(sums: &mut [[i32; 2]; 2], weights: &[u8], tile: &[Step], half: usize) -> Option<()> {
+    let both = |[near, far]: [i32; 2], p: i16, q: i16, weight| [add(near, p, wide(weight)), add(far, q, wide(weight))];
+    let ([mut a, mut b], mut tile, mut weights) = (*sums, tile, weights);
+    if !weights.len().is_multiple_of(4) {
+        let ((first, steps), (&[a0, b0], rest)) = (tile.split_first()?, weights.split_first_chunk()?);
+        let &[[p, _], [q, _]] = first.0.as_chunks::<2>().0.get(half % 2)?;
+        (a, b, tile, weights) = (both(a, p, q, a0), both(b, p, q, b0), steps, rest);
     }
-    let (mut a, mut b, mut tile, mut weights) = ([a; LANES], [b; LANES], tile, weights);
-    if weights.len() % 4 != 0 {
-        let ((first, steps), ([a0, b0], rest)) = (tile.split_first()?, weights.split_first_chunk()?);
-        (a, b, tile, weights) = (half(a, first, false, *a0), half(b, first, false, *b0), steps, rest);
+    for (step, weights) in tile.iter().zip(weights.as_chunks::<4>().0) {
+        let [p, q] = step.0.as_chunks::<2>().0.get(half % 2)?;
+        (a, b) = (both(a, p[0], q[0], weights[0]), both(b, p[0], q[0], weights[1]));
+        (a, b) = (both(a, p[1], q[1], weights[2]), both(b, p[1], q[1], weights[3]));
     }
-    for (step, [a0, b0, a1, b1]) in tile.iter().zip(weights.as_chunks().0) {
-        (a, b) = (half(a, step, false, *a0), half(b, step, false, *b0));
-        (a, b) = (half(a, step, true, *a1), half(b, step, true, *b1));
-    }
-    Some([a, b])
+    *sums = [a, b];
+    Some(())
 }
 
 #[inline(never)]
@@ -159,49 +162,16 @@ fn sum_group(VectorProduct { x, weights }: &VectorProduct<'_>, group: usize, sum
     Some(())
 }
 
-fn depthwise_3x3(run: &PixelRun<'_>, [down, across]: [usize; 2]) -> Option<()> {
-    for_each_group(run, |x, _, _, rest| {
-        let NineTaps { bias, pairs: [p0, p1, p2, p3], last: Quad(last) } = NineTaps::ref_from_bytes(rest).ok()?;
-        let mut sums = *bias;
-        macro_rules! tap {
-                ($line:literal, $column:literal, $($weight:expr),*) => {
-                    let (x, w) = (word(x, $line * down + $column * across)?, [$(i32::from($weight)),*]);
-                    sums = [add(sums[0], x[0], w[0]), add(sums[1], x[1], w[1]), add(sums[2], x[2], w[2]), add(sums[3], x[3], w[3])];
-                };
-                ($line:literal, $column:literal, $pairs:ident; $half:literal) => {
-                    tap!($line, $column, $pairs[0][$half], $pairs[1][$half], $pairs[2][$half], $pairs[3][$half]);
-                };
-            }
-        tap!(0, 0, p0; 0);
-        tap!(0, 1, p0; 1);
-        tap!(0, 2, p1; 0);
-        tap!(1, 0, p1; 1);
-        tap!(1, 1, p2; 0);
-        tap!(1, 2, p2; 1);
-        tap!(2, 0, p3; 0);
-        tap!(2, 1, p3; 1);
-        tap!(2, 2, last[0], last[2], last[1], last[3]);
-        Some(sums)
-    })
-}
-
-/// Finishes and writes what `sum` gives for a group's inputs, its pixel and its number, and the two parts of its record.
-#[inline(always)]
-fn for_each_group(
-    run: &PixelRun<'_>,
-    sum: impl Fn(&Cells, [usize; 2], &Group, &[u8]) -> Option<[i32; 4]>,
-) -> Option<()> {
-    for pixel in 0..run.pixels {
-        let (x, output) = (run.x.get(pixel * run.x_step..)?, run.output.from(pixel, 0)?.cells.get(..run.channels)?);
-        for (number, cells) in output.chunks(4).enumerate() {
-            let record = run.table.get(number * run.record_len..)?.get(..run.record_len)?;
-            let (group, rest) = Group::ref_from_prefix(record).ok()?;
-            let sums = sum(x.get(4 * number..)?, [pixel, number], group, rest)?;
-            for ((cell, channel), &sum) in cells.iter().zip(group).zip(&sums) {
-                cell.set(channel.scale.apply(sum, run.output_zero) as u8);
-            }
-        }
+/// Each tap's weights lie `back` bytes before its listed offset.
+#[inline(never)]
+fn sum_taps(sums: &mut [i32; 4], x: &Cells, zero: i32, weights: &[u8], back: usize, taps: &Taps<'_>) -> Option<()> {
+    let [mut a, mut b, mut c, mut d] = *sums;
+    for tap in taps.list {
+        let (x, w) = (word(x, taps.distance(tap))?, weights.get(tap.weight as usize - back..)?.first_chunk::<4>()?);
+        let term = |sum, x: i32, weight| add(sum, x - zero, wide(weight));
+        [a, b, c, d] = [term(a, x[0], w[0]), term(b, x[1], w[1]), term(c, x[2], w[2]), term(d, x[3], w[3])];
     }
+    *sums = [a, b, c, d];
     Some(())
 }
 

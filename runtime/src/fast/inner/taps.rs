@@ -29,7 +29,9 @@ pub(in crate::fast) struct Taps<'a> {
     pub(super) group_len: usize,
     /// How many bytes before the first pixel's weights those of any other lie.
     pub(super) second_weights: usize,
+    #[cfg_attr(not(dsp), expect(dead_code))]
     counts: [usize; 2],
+    #[cfg_attr(not(dsp), expect(dead_code))]
     steps: [usize; 2],
 }
 
@@ -92,6 +94,7 @@ impl Taps<'_> {
     }
 
     /// The steps down and across, if these are three taps by three.
+    #[cfg(dsp)]
     #[inline(always)]
     pub(super) fn three_by_three(&self) -> Option<[usize; 2]> {
         matches!(self.counts, [3, 3]).then_some(self.steps)

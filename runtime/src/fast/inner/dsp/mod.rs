@@ -36,6 +36,8 @@ use crate::fast::scale::Scale;
 pub(crate) struct Dsp;
 
 impl Inner for Dsp {
+    const HAS_NINE_TAPS: bool = true;
+
     #[inline(always)]
     fn widen(widening: &Widening<'_>, tile: &mut [Step]) -> Option<()> {
         widen::check(widening, tile)?;

@@ -1,0 +1,1 @@
+/* The harness enables no interrupts, so it names none. */
