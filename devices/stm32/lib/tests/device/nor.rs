@@ -167,8 +167,8 @@ impl<const WRITE: usize, const ERASE: usize, const HAS_ECC: bool> Nor<WRITE, ERA
                 (0, _) if tear == Some(Tear::Invisible) && *cell == Cell::Erased => Cell::Weak,
                 (0, _) => *cell,
                 (_, Some(_)) => Cell::Programmed,
-                (_, None) if tear == Some(Tear::Everything) => Cell::Erased,
-                (_, None) => Cell::Weak,
+                (_, None) if tear == Some(Tear::Shallow) => Cell::Weak,
+                (_, None) => Cell::Erased,
             };
         }
         if state.is_off { Err(NorFlashErrorKind::Other) } else { Ok(()) }
