@@ -103,3 +103,20 @@ mod affinity {
 
     pub(super) fn keep_to(_cores: &[usize]) {}
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::affinity::{allowed, keep_to};
+
+    #[test]
+    fn pinning_a_thread_leaves_the_others_alone() {
+        let before = allowed();
+        let last = *before.last().unwrap();
+        let pinned = std::thread::spawn(move || {
+            keep_to(&[last]);
+            allowed()
+        });
+        assert_eq!(pinned.join().unwrap(), [last]);
+        assert_eq!(allowed(), before);
+    }
+}
