@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import corpus
@@ -161,10 +162,10 @@ def speed(bench: Bench) -> Iterator[Figure]:
         bench.quantize(bench.source("yolov8n"), "int8", bench.corpus / "images"),
         bench.cbm.convert(bench.source("yolov8n-int8-tflite")),
     ]
-    runs = [[bench.cbm.json("bench", model, "--runs", "1")["latency_ms"] for model in models] for _ in range(15)]
-    latency, tflite_latency = np.min(runs, axis=0)
-    name = f"YOLOv8n int8: best latency over the TFLite export's {tflite_latency:.0f} ms"
-    yield Figure(name, float(latency / tflite_latency), at_most=1)
+    # Processor time, which other work on the machine disturbs far less than it does the clock.
+    timers = [partial(bench.cbm.json, "bench", model, "--threads", "1", "--runs", "40") for model in models]
+    own, exported = (min(seconds(timer)[1] for _ in range(2)) for timer in timers)
+    yield Figure("YOLOv8n int8: processor time over that of the TFLite int8 export", own / exported, at_most=1)
 
 
 PARTS = {part.__name__: part for part in (mobilenet, yolo, classifiers, resnet, methods, cycles, speed)}
