@@ -63,7 +63,7 @@ pub const VERSION: Version = Version { major: 1, minor: 0 };
 pub struct Version {
     /// Changes when older readers could misread a file.
     pub major: u16,
-    /// Changes when codes or header fields are added.
+    /// Changes when codes, records or header fields are added. No reader decides by it.
     pub minor: u16,
 }
 

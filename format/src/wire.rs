@@ -205,7 +205,7 @@ codes! {
 }
 
 codes! {
-    /// How an image is fitted to an input of another size.
+    /// How an image is fitted to an input of another size. The filter is always antialiased bilinear.
     pub struct Resize {
         /// Scale each axis on its own.
         STRETCH = 1 "stretch",

@@ -27,6 +27,7 @@ fn spec() -> String {
         "operators",
         "quantized",
         "annotations",
+        "compatibility",
         "example",
     ];
     pages.map(|page| read(&format!("spec/{page}.md"))).concat().replace('`', "")
