@@ -3,6 +3,8 @@
 //! Everything random is driven by [`arbitrary::Unstructured`] bytes, so seeded proptest and cargo-fuzz exercise the
 //! same [`properties`].
 
+pub mod contents;
+pub mod features;
 mod generate;
 pub mod mutate;
 pub mod oracle;

@@ -6,8 +6,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use cbm_format::op::OpCode;
-use cbm_format::{ElementType, Packing, RecordKind};
-use cbm_reader::{Model, Node};
+use cbm_format::{ElementType, RecordKind};
+use cbm_reader::Model;
+use cbm_tests::features::features;
 use cbm_tests::recipe::Planning;
 use cbm_tests::{mutate, plans, properties};
 use cbm_writer::Goal;
@@ -69,30 +70,4 @@ fn generator_reaches_every_feature() {
                   Reshape view,Slice view,Concat view,Slice pitched,Concat pitched,Conv pitched,QConv pitched";
     let wanted = operators.chain(elements).chain(records).chain(others.split(',').map(String::from));
     assert_eq!(wanted.filter(|feature| !seen.borrow().contains(feature)).collect::<Vec<_>>(), [""; 0]);
-}
-
-fn features(model: &Model<'_>) -> Vec<String> {
-    let mut features = vec![format!("{} graphs", model.graph_count())];
-    features.extend(model.records().map(|record| record.kind().to_string()));
-    for tensor in model.constants() {
-        features.push(tensor.element().to_string());
-        features.extend((tensor.packing() != Packing::PLAIN).then(|| format!("packed {}", tensor.element())));
-        features.extend(tensor.channel_quantization().map(|_| "per channel".into()));
-    }
-    features.extend(model.graphs().flat_map(|graph| graph.nodes()).flat_map(|node| node_features(model, &node)));
-    features
-}
-
-fn node_features(model: &Model<'_>, node: &Node<'_>) -> Vec<String> {
-    let (code, output) = (node.op().code(), model.placed(node.output()).unwrap());
-    let overlaps = node.inputs().filter_map(|input| model.placed(input)).any(|x| !x.region.is_disjoint(&output.region));
-    let features = [
-        (true, code.to_string()),
-        (node.is_view(), format!("{code} view")),
-        (!output.is_dense(), format!("{code} pitched")),
-        (node.plan().scratch_len != 0, "scratch".into()),
-        (overlaps && node.op().is_elementwise(), "in place".into()),
-        (overlaps && node.op().window().is_some(), "trailing".into()),
-    ];
-    features.into_iter().filter_map(|(holds, feature)| holds.then_some(feature)).collect()
 }

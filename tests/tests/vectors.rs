@@ -1,6 +1,6 @@
 //! Holds `spec/vectors` to the code that builds it, and the reader to `spec/vectors`.
 //!
-//! `CBM_REFRESH_VECTORS=1 cargo test -p cbm-tests --test vectors` writes the folder again.
+//! `CBM_REFRESH_VECTORS=1 cargo test -p cbm-tests --test vectors` writes them again, but never the frozen sets.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,10 +8,13 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use cbm_format::ErrorKind;
+use cbm_reader::Model;
 use cbm_tests::RawFile;
+use cbm_tests::contents::contents;
 use cbm_tests::vectors::{Invalid, invalid, valid};
 
 const MANIFEST: &str = "manifest.tsv";
+const CONTENTS: &str = "contents.tsv";
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../spec/vectors");
@@ -29,13 +32,17 @@ fn built() -> BTreeMap<String, Vec<u8>> {
         manifest += &format!("{name}\t{columns}\n");
         assert!(files.insert(name, file.0).is_none(), "two vectors have one name");
     };
-    for (name, contents, file) in valid() {
-        add(format!("valid/{name}.cbm"), format!("0\t-\t-\t{contents}"), file);
+    let mut listed = String::new();
+    for (name, shows, file) in valid() {
+        let name = format!("valid/{name}.cbm");
+        listed += &contents(&name, &Model::open(&file.aligned()).unwrap());
+        add(name, format!("0\t-\t-\t{shows}"), file);
     }
     for Invalid { name, kind, offset, file } in invalid() {
         add(format!("invalid/{name}.cbm"), format!("{}\t{kind:?}\t{offset}\t-", kind.code()), file);
     }
     files.insert(MANIFEST.into(), manifest.into_bytes());
+    files.insert(CONTENTS.into(), listed.into_bytes());
     files
 }
 
@@ -45,7 +52,7 @@ fn listing(folder: &Path) -> Vec<String> {
         entries.map(move |entry| format!("{part}/{}", entry.unwrap().file_name().display()))
     };
     let mut names: Vec<String> = files_in("valid").chain(files_in("invalid")).collect();
-    names.extend(folder.join(MANIFEST).exists().then(|| MANIFEST.into()));
+    names.extend([MANIFEST, CONTENTS].into_iter().filter(|name| folder.join(name).exists()).map(String::from));
     names.sort();
     names
 }
