@@ -42,10 +42,8 @@ fn pool<T: Element, Summary: Copy>(
     sweep.pixels(|pixel, place| {
         (0..channels).try_for_each(|channel| {
             let (mut summary, mut count) = (start, 0);
-            sweep.window(place, |_, source| {
-                if let Some(source) = source {
-                    (summary, count) = (add(summary, call.get(&x, source * channels + channel)?), count + 1);
-                }
+            sweep.window_on_image(place, |source| {
+                (summary, count) = (add(summary, call.get(&x, source * channels + channel)?), count + 1);
                 Some(())
             })?;
             call.set(pixel * channels + channel, finish(summary, count.max(1)))

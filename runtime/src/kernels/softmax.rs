@@ -29,7 +29,9 @@ pub(super) fn quantized(call: &mut Call<'_>) -> Option<()> {
     while start < x.len() {
         let row = x.read(call.arena, start, len)?;
         let largest = i8::decode(row).fold(i8::MIN, i8::max);
-        let add = |total: i32, value| total.saturating_add(shift_right(exp_below(largest, value, &to_q5), Divisor::TERM_SHIFT));
+        let add = |total: i32, value| {
+            total.saturating_add(shift_right(exp_below(largest, value, &to_q5), Divisor::TERM_SHIFT))
+        };
         let Divisor { reciprocal, to_steps } = Divisor::new(i8::decode(row).fold(0, add));
         for i in start..start + len {
             let share = multiply(reciprocal, exp_below(largest, call.get(x, i)?, &to_q5));

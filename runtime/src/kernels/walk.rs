@@ -133,6 +133,27 @@ impl Sweep {
         }
         Some(())
     }
+
+    /// Visits only the input pixels under that window. No weights bound a pool's taps, so its padding may be vast.
+    #[inline]
+    pub(super) fn window_on_image(
+        &self,
+        [image, line, column]: [usize; 3],
+        mut visit: impl FnMut(usize) -> Option<()>,
+    ) -> Option<()> {
+        let [_, height, width] = self.input;
+        let covered = |axis: usize, output: usize, len: usize| {
+            let Window { stride, dilation, pad_before, .. } = &self.window;
+            let [stride, gap, before] = [stride.get(axis)?, dilation.get(axis)?, pad_before.get(axis)?];
+            let (start, gap, before) = (output * usize::from(*stride), usize::from(*gap).max(1), usize::from(*before));
+            let taps_before = |edge: usize| edge.saturating_sub(start).div_ceil(gap);
+            let taps = taps_before(before)..taps_before(before + len).min(*self.taps.get(axis)?);
+            Some(taps.map(move |tap| start + tap * gap - before))
+        };
+        let columns = covered(1, column, width)?;
+        covered(0, line, height)?
+            .try_for_each(|y| columns.clone().try_for_each(|x| visit((image * height + y) * width + x)))
+    }
 }
 
 fn product(dims: &[u32]) -> usize {
