@@ -138,10 +138,7 @@ impl<'g> Program<'g> {
     pub(crate) fn needs(&self, node: &Node) -> (Packing, Scratch) {
         let Some(op) = node.op.as_ref().map(OwnedOp::get) else { return Default::default() };
         let types: Vec<_> = node.inputs.iter().map(|&input| self.type_of(input)).collect();
-        let needs = pack::needs(self.family, &op, &types, &node.ty);
-        let of_kernels = if self.family.is_microcontroller() { cbm_runtime::needs } else { cbm_runtime::vector_needs };
-        let least = of_kernels(&op, &types, &node.ty).least_scratch.min(needs.scratch);
-        (needs.packing, Scratch { least, ideal: needs.scratch })
+        pack::needs(self.family, &op, &types, &node.ty)
     }
 
     pub(super) fn steps(&self) -> Vec<Step<'_>> {
