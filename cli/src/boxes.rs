@@ -10,8 +10,8 @@ use cbm_vision::{Bounds, Decoder, Detection, Photo, Placement, Thresholds};
 use image::ImageFormat;
 
 use crate::draw;
-use crate::files::{check_output, save};
 use crate::inputs::InputFlags;
+use crate::output::Output;
 use crate::terminal::{Safe, Stdout, count, note, row, shortened};
 
 const CAPTION_CHARACTERS: usize = 32;
@@ -62,10 +62,10 @@ impl BoxFlags {
             Err(cbm_vision::Error::NotADetector) if !are_wanted => return Ok(None),
             Err(error) => return without_boxes(error, are_wanted).map(|()| None),
         };
-        let drawing = self.draw.as_deref().map(|path| {
-            check_output(path, inputs.input.iter().chain([model_path]))?;
-            anyhow::Ok((path, image_format(path)?))
-        });
+        let drawing = self
+            .draw
+            .as_deref()
+            .map(|path| anyhow::Ok((Output::new(path, inputs.input.iter().chain([model_path]))?, image_format(path)?)));
         Ok(Some(Boxes {
             decoder,
             placement: picture.placement(&input.ty(), &inputs.image_options(graph, 0, None)?)?,
@@ -96,7 +96,7 @@ pub(crate) struct Boxes<'a> {
     placement: Placement,
     photo: &'a Photo,
     labels: Option<Texts<'a>>,
-    drawing: Option<(&'a Path, ImageFormat)>,
+    drawing: Option<(Output, ImageFormat)>,
     are_wanted: bool,
 }
 
@@ -109,15 +109,16 @@ impl Boxes<'_> {
         };
         let label = |found: &Detection| self.labels.and_then(|labels| labels.get(found.class));
         let mut drawn = String::new();
-        if let Some((path, format)) = self.drawing {
+        if let Some((drawing, format)) = &self.drawing {
+            let path = &drawing.path;
             let caption = |found: &Detection| {
                 let name = label(found).map_or(found.class.to_string(), |name| shortened(name, CAPTION_CHARACTERS));
                 format!("{} {:.2}", Safe(name), found.score)
             };
             let mut file = Cursor::new(Vec::new());
-            let encoded = draw::with_boxes(self.photo.image(), boxes, caption).write_to(&mut file, format);
+            let encoded = draw::with_boxes(self.photo.image(), boxes, caption).write_to(&mut file, *format);
             encoded.with_context(|| format!("{}: cannot be encoded", path.display()))?;
-            save(path, |target| target.write_all(file.get_ref()))?;
+            drawing.save(|target| target.write_all(file.get_ref()))?;
             drawn = format!(", drawn in {}", Safe(path.display()));
         }
         let [width, height] = self.placement.frame_size();

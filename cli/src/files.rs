@@ -1,23 +1,27 @@
-//! The files that a command reads and writes, with errors that name them.
+//! The models that a command reads, with errors that name them.
 
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
+use cbm_convert::Cost;
 use cbm_runtime::reader::{self, ErrorKind, Graph};
 use cbm_runtime::{HeapArena, MappedFile, Model, Session};
+
+use crate::flags::CostFlag;
+use crate::source::Source;
 
 /// A mapped file that should be a model.
 pub(crate) struct ModelFile {
     pub(crate) path: PathBuf,
     pub(crate) bytes: MappedFile,
+    source: Source,
 }
 
 impl ModelFile {
     pub(crate) fn map(path: &Path) -> Result<Self> {
+        let source = Source::new(path);
         let bytes = MappedFile::open(path).with_context(|| format!("{}: cannot be read", path.display()))?;
-        Ok(Self { path: path.into(), bytes })
+        Ok(Self { path: path.into(), bytes, source })
     }
 
     pub(crate) fn open(&self) -> Result<Model<'_>> {
@@ -36,7 +40,21 @@ impl ModelFile {
         })
     }
 
-    pub(crate) fn arena(&self, graph: Graph<'_>) -> Result<HeapArena> {
+    /// To be called before a result is shown.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        self.source.check_unchanged()
+    }
+
+    pub(crate) fn check_cost<'m>(&self, graphs: impl IntoIterator<Item = Graph<'m>>, flag: CostFlag) -> Result<()> {
+        if flag.allow_costly {
+            return Ok(());
+        }
+        Cost::of(graphs).check(self.bytes.len() as u64).map_err(|error| self.error(error))
+    }
+
+    /// Every run needs one, so this is where a costly graph is refused.
+    pub(crate) fn arena(&self, graph: Graph<'_>, flag: CostFlag) -> Result<HeapArena> {
+        self.check_cost([graph], flag)?;
         let len = graph.arena_len();
         HeapArena::new(len).map_err(|cause| self.error(format!("its arena of {len} bytes cannot be had: {cause}")))
     }
@@ -50,7 +68,7 @@ impl ModelFile {
 
     /// The reader's cause and offset, with a remedy.
     pub(crate) fn refusal(&self, error: reader::Error) -> anyhow::Error {
-        self.error(format!("{error}; {}", self.remedy(error)))
+        self.check_unchanged().err().unwrap_or_else(|| self.error(format!("{error}; {}", self.remedy(error))))
     }
 
     pub(crate) fn remedy(&self, error: reader::Error) -> &'static str {
@@ -65,26 +83,7 @@ impl ModelFile {
     }
 }
 
-/// Finds what would go wrong with writing `output` before the work is done, and protects the files being read.
-pub(crate) fn check_output<'a>(output: &Path, sources: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let name = output.display();
-    ensure!(!output.is_dir(), "{name} is a folder; give the name of a file to write");
-    if let Some(folder) = output.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-        bail!("{name}: the folder {} does not exist; create it first", folder.display());
-    }
-    if let Ok(output) = fs::canonicalize(output) {
-        let is_source = sources.into_iter().any(|source| fs::canonicalize(source).is_ok_and(|source| source == output));
-        ensure!(!is_source, "{name} is being read, and writing it would destroy it; choose another output");
-    }
-    crate::keys::check_is_no_key(output)
-}
-
 /// A file's name, less its folder and extension.
 pub(crate) fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// Writes a file whole or not at all.
-pub(crate) fn save(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-    cbm_writer::save_with(path, write).with_context(|| format!("{}: cannot be written", path.display()))
 }

@@ -1,9 +1,18 @@
 //! Flags that several commands share, and values as people type them.
 
+use std::ffi::OsStr;
+
 use anyhow::{Result, ensure};
-use cbm_convert::ImageOptions;
+use cbm_convert::{ImageOptions, Target};
 use cbm_runtime::format::wire::{Color, Layout, Resize};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct CostFlag {
+    /// Run a model even if it asks for far more memory or work than its size suggests
+    #[arg(long)]
+    pub(crate) allow_costly: bool,
+}
 
 /// How an image becomes an input.
 #[derive(clap::Args)]
@@ -66,6 +75,22 @@ where
         let is_named = |&code: &T| name(code).is_some_and(|name| name.eq_ignore_ascii_case(&text));
         known.iter().copied().find(is_named).ok_or("unknown value")
     })
+}
+
+/// Offers the targets' names to the help and to completions, and takes any spelling that the converter does.
+#[derive(Clone)]
+pub(crate) struct TargetName;
+
+impl TypedValueParser for TargetName {
+    type Value = Target;
+
+    fn parse_ref(&self, command: &clap::Command, arg: Option<&clap::Arg>, name: &OsStr) -> Result<Target, clap::Error> {
+        str::parse::<Target>.parse_ref(command, arg, name)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Target::ALL.iter().map(|target| target.name.into())))
+    }
 }
 
 #[derive(Clone)]

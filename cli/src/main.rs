@@ -1,31 +1,39 @@
 //! The `cbm` command. It holds arguments and presentation; the work is done by the libraries.
+//!
+//! ```sh
+//! cbm convert examples/digits/digits.onnx -o digits.cbm
+//! cbm run digits.cbm --input examples/digits/three.npy
+//! ```
 
-#![forbid(unsafe_code)]
-
-mod boxes;
 mod accuracy;
+mod boxes;
 mod commands;
 mod draw;
 mod embed;
 mod engine;
+mod examples;
 mod files;
 mod fit;
 mod flags;
 mod inputs;
 mod inspect;
 mod keys;
+mod output;
 mod progress;
 mod quantize;
 mod rewrite;
+#[cfg(unix)]
+mod signals;
+mod source;
 mod statistics;
 mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::commands::{bench, compare, convert, export, keygen, pack, run, sign, validate};
+use crate::commands::{bench, compare, completions, convert, export, keygen, pack, run, sign, validate};
 use crate::terminal::Stdout;
 
 /// Converts, checks and runs Compact Binary Model files.
@@ -55,11 +63,20 @@ enum Command {
     Keygen(keygen::Args),
     /// Sign a model
     Sign(sign::Args),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Args),
+}
+
+fn usage() -> clap::Command {
+    Command::command().mut_subcommands(examples::add)
 }
 
 fn main() -> ExitCode {
+    #[cfg(unix)]
+    signals::install();
+    let command = Command::from_arg_matches(&usage().get_matches()).unwrap_or_else(|error| error.exit());
     let mut out = Stdout::new();
-    let result = match Command::parse() {
+    let result = match command {
         Command::Convert(args) => convert::main(args, &mut out),
         Command::Inspect(args) => inspect::main(args, &mut out),
         Command::Validate(args) => validate::main(args, &mut out),
@@ -71,6 +88,7 @@ fn main() -> ExitCode {
         Command::Pack(args) => pack::main(args, &mut out),
         Command::Keygen(args) => keygen::main(args, &mut out),
         Command::Sign(args) => sign::main(args, &mut out),
+        Command::Completions(args) => completions::main(args, &mut out),
     };
     match result.and(out.flush().map_err(Into::into)) {
         Ok(()) => ExitCode::SUCCESS,

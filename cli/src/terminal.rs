@@ -2,16 +2,26 @@
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 use serde::Serialize;
 use tabwriter::TabWriter;
 
+use crate::source::is_same_file;
+
 /// Standard output. Once its reader has gone it discards what is written, so the exit status stays the command's own.
-pub(crate) struct Stdout(BufWriter<io::Stdout>);
+pub(crate) struct Stdout(BufWriter<Box<dyn Write>>);
 
 impl Stdout {
     pub(crate) fn new() -> Self {
-        Self(BufWriter::new(io::stdout()))
+        Self(BufWriter::new(Box::new(io::stdout())))
+    }
+
+    /// Prints nothing more if `output` is standard output itself, where a summary would become part of the file.
+    pub(crate) fn make_way_for(&mut self, output: &Path) {
+        if is_same_file(output, Path::new("/dev/stdout")) {
+            self.0 = BufWriter::new(Box::new(io::sink()));
+        }
     }
 
     /// Writes rows in aligned columns. `columns` has a `<` or `>` for each, for the side that it keeps to.
@@ -44,7 +54,10 @@ impl Write for Stdout {
 }
 
 fn unless_closed<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(instead) } else { Err(error) })
+    result.or_else(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Ok(instead),
+        kind => Err(io::Error::new(kind, format!("standard output cannot be written: {error}"))),
+    })
 }
 
 /// A row of a [`Stdout::table`].

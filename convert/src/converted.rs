@@ -1,6 +1,6 @@
 //! From a source file to a result that is ready to save.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -79,15 +79,21 @@ impl Converted {
     /// Writes the file to `path`, whole or not at all, and gives its size.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<u64, Error> {
         let path = path.as_ref();
-        let saved = match self {
-            Self::Network { file, .. } => save_with(path, |out| out.write_all(file)).map(|()| file.len() as u64),
+        let mut len = 0;
+        let saved = save_with(path, |out| self.write_to(out).map(|written| len = written));
+        saved.map(|()| len).map_err(|cause| Error::Invalid(format!("cannot be written: {cause}")).in_file(path))
+    }
+
+    /// Streams the file to `out`, and gives its size.
+    pub fn write_to(&self, mut out: impl Write) -> io::Result<u64> {
+        match self {
+            Self::Network { file, .. } => out.write_all(file).map(|()| file.len() as u64),
             Self::Weights(weights) => {
-                let builder = weights.builder()?;
-                let encoded = builder.encode()?;
-                encoded.save(path).map(|()| encoded.file_len())
+                let builder = weights.builder().map_err(io::Error::other)?;
+                let encoded = builder.encode().map_err(io::Error::other)?;
+                encoded.write_to(out).map(|()| encoded.file_len())
             }
-        };
-        saved.map_err(|cause| Error::Invalid(format!("cannot be written: {cause}")).in_file(path))
+        }
     }
 
     /// The file, in memory.

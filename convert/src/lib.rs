@@ -21,6 +21,7 @@ mod archive;
 mod array;
 pub mod compare;
 mod converted;
+mod cost;
 mod error;
 mod files;
 mod network;
@@ -38,8 +39,11 @@ mod weights;
 pub use annotate::Labels;
 pub use array::Array;
 pub use converted::{Converted, convert, convert_bytes};
+pub use cost::Cost;
 pub use error::{Error, Refusal};
-pub use network::quantize::{FloatNode, Footprint, LayerError, Method, OutputError, Precision, QuantizeOptions, Report};
+pub use network::quantize::{
+    FloatNode, Footprint, LayerError, Method, OutputError, Precision, QuantizeOptions, Report,
+};
 pub use options::{InputShape, Limits, Options};
 #[cfg(feature = "images")]
 pub use picture::{Picture, Sample};

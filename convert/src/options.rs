@@ -23,6 +23,8 @@ pub struct Options {
     pub image: ImageOptions,
     /// How much a source may ask of the converter.
     pub limits: Limits,
+    /// Converts a model whose [`Cost`](crate::Cost) is out of proportion to its size, and lifts [`Limits::operations`].
+    pub allow_costly: bool,
 }
 
 /// The shape of one input, as in `1x3x224x224` or `images=1x3x224x224`.

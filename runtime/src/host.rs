@@ -13,7 +13,8 @@ use crate::format::limits::MAX_ARENA_BYTES;
 /// A file's bytes at a page boundary, which suits every model. It dereferences to a slice.
 ///
 /// Update a file that is in use by renaming a new one over it, as `cbm` does. As with a shared library, writing into
-/// it changes what a running program sees, and cutting it short kills that program.
+/// it changes what a running program sees, and cutting it short raises `SIGBUS`. On Linux a model's metadata is a
+/// copy, so such a write can change weights, but nothing that the validator has proved.
 pub struct MappedFile(Mmap);
 
 impl MappedFile {
@@ -23,7 +24,10 @@ impl MappedFile {
         if file.metadata()?.is_file() {
             // SAFETY: nothing in this process writes to the file; the type's documentation asks the same of others.
             #[allow(unsafe_code)]
-            return unsafe { Mmap::map(&file) }.map(Self);
+            let mapping = unsafe { Mmap::map(&file) }?;
+            #[cfg(target_os = "linux")]
+            let mapping = with_private_metadata(mapping, &file)?;
+            return Ok(Self(mapping));
         }
         let mut bytes = Vec::new();
         if file.take(MAX_ARENA_BYTES.into()).read_to_end(&mut bytes)? == MAX_ARENA_BYTES as usize {
@@ -33,6 +37,29 @@ impl MappedFile {
         copy.copy_from_slice(&bytes);
         copy.make_read_only().map(Self)
     }
+}
+
+/// Puts a copy in place of the pages that hold a model's metadata. Any other file is left as it is.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn with_private_metadata(mapping: Mmap, file: &File) -> io::Result<Mmap> {
+    use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
+    use std::os::unix::fs::FileExt;
+
+    let data_offset = cbm_reader::Container::new(&mapping).ok().and_then(|container| container.data_offset().ok());
+    let Some(data_offset) = data_offset.filter(|&offset| (1..=mapping.len()).contains(&(offset as usize))) else {
+        return Ok(mapping);
+    };
+    let len = (data_offset as usize).next_multiple_of(rustix::param::page_size()).min(mapping.len());
+    let (access, flags) =
+        (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::POPULATE);
+    // SAFETY: the pages are within `mapping`, which nothing borrows, and which unmaps them with the rest.
+    unsafe {
+        let copy = mmap_anonymous(mapping.as_ptr().cast_mut().cast(), len, access, flags)?;
+        file.read_exact_at(core::slice::from_raw_parts_mut(copy.cast(), len), 0)?;
+        mprotect(copy, len, MprotectFlags::READ)?;
+    }
+    Ok(mapping)
 }
 
 impl Deref for MappedFile {

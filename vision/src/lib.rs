@@ -1,6 +1,25 @@
 //! From a camera frame to a model's input, and from a YOLOv8 output to boxes. Neither allocates for each frame.
 //!
-//! ```no_run
+//! ```
+//! use cbm_runtime::{Arena, Model, Session, include_model};
+//! use cbm_vision::{Frame, FrameFormat, Pixels, Preprocessor};
+//!
+//! let model = Model::open(include_model!("../../examples/digits/digits.cbm"))?;
+//! let mut arena = Arena::<2048>::new();
+//! let mut session = Session::new(model.only_graph().expect("one graph"), &mut arena)?;
+//!
+//! let pixels = [0; 64 * 48 * 3];
+//! let frame = Frame::new(FrameFormat::new(Pixels::Rgb, 64, 48)?, &pixels)?;
+//! let mut preprocessor = Preprocessor::for_input(session.graph(), 0)?; // resizes and scales as the file says
+//! preprocessor.write(frame, session.input_bytes_mut(0)?)?;
+//! session.run()?;
+//! assert_eq!(session.output::<i8>(0)?.len(), 10);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! With a detector and a camera:
+//!
+//! ```
 //! use cbm_runtime::Session;
 //! use cbm_vision::{Decoder, Error, Frame, FrameFormat, Pixels, Preprocessor, Thresholds, Yuv};
 //!

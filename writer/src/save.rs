@@ -14,14 +14,40 @@ pub fn save_with(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -
         return write(&mut OpenOptions::new().write(true).open(path)?);
     }
     let path = if existing.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
-    // Opened by us, so that it gets the permissions of any new file rather than a temporary file's.
-    let mut temporary = tempfile::Builder::new()
-        .prefix(".cbm-")
-        .make_in(path.parent().unwrap_or(&path), |temporary| File::create_new(temporary))?;
-    if let Some(existing) = existing {
-        temporary.as_file().set_permissions(existing.permissions())?;
+    let folder = path.parent().unwrap_or(&path);
+    let fill = |file: &mut File| {
+        existing.map_or(Ok(()), |existing| file.set_permissions(existing.permissions()))?;
+        write(file)?;
+        file.sync_all()
+    };
+    filled_temporary(folder, fill)?.persist(&path)?;
+    // This makes the new name outlast a power cut. Some systems cannot do it, and the file is whole either way.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(())
+}
+
+fn filled_temporary(folder: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<tempfile::TempPath> {
+    let mut names = tempfile::Builder::new();
+    names.prefix(".cbm-");
+    #[cfg(target_os = "linux")]
+    if let Some((mut file, handle)) = nameless_file(folder) {
+        use rustix::fs::{AtFlags, CWD, linkat};
+        fill(&mut file)?;
+        let named = names.make_in(folder, |name| Ok(linkat(CWD, &handle, CWD, name, AtFlags::SYMLINK_FOLLOW)?));
+        return Ok(named?.into_temp_path());
     }
-    write(temporary.as_file_mut())?;
-    temporary.as_file().sync_all()?;
-    temporary.persist(&path).map(drop).map_err(|failure| failure.error)
+    // Opened by us, so that it gets the permissions of any new file rather than a temporary file's.
+    let mut temporary = names.make_in(folder, |name| File::create_new(name))?;
+    fill(temporary.as_file_mut())?;
+    Ok(temporary.into_temp_path())
+}
+
+/// A file that vanishes if the process is killed, and the path by which it can be given a name.
+#[cfg(target_os = "linux")]
+fn nameless_file(folder: &Path) -> Option<(File, String)> {
+    use rustix::fs::{Mode, OFlags, open};
+    use std::os::fd::AsRawFd;
+    let file = open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from(0o666)).ok()?;
+    let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
+    Path::new(&handle).exists().then(|| (file.into(), handle))
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::engine::{EngineFlags, peak_resident_bytes};
 use crate::files::ModelFile;
+use crate::flags::CostFlag;
 use crate::terminal::{Stdout, count, grouped, number, row, size};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(1);
@@ -29,6 +30,8 @@ pub(crate) struct Args {
     json: bool,
     #[command(flatten)]
     engine: EngineFlags,
+    #[command(flatten)]
+    cost: CostFlag,
 }
 
 #[derive(Serialize)]
@@ -51,7 +54,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     let file = ModelFile::map(&args.file)?;
     let model = file.open()?;
     let graph = file.graph(&model, args.graph.as_deref())?;
-    let mut arena = file.arena(graph)?;
+    let mut arena = file.arena(graph, args.cost)?;
     let threads = args.engine.threads();
     let mut session = file.session(graph, &mut arena)?;
     args.engine.apply(&mut session, &threads);
@@ -71,6 +74,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     while wants_more(times.len()) {
         times.push(time_one_run(&mut session, &inputs)?);
     }
+    file.check_unchanged()?;
     times.sort_by(f64::total_cmp);
     let runs = times.len();
     let timings = Timings {

@@ -11,6 +11,7 @@ use cbm_runtime::reader::Graph;
 use serde::Serialize;
 
 use crate::files::ModelFile;
+use crate::flags::CostFlag;
 use crate::inputs::InputFlags;
 use crate::terminal::{Safe, Stdout, count, grouped, number, row};
 
@@ -30,6 +31,8 @@ pub(crate) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    cost: CostFlag,
     #[command(flatten)]
     inputs: InputFlags,
 }
@@ -61,7 +64,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     let file = ModelFile::map(&args.file)?;
     let model = file.open()?;
     let graph = file.graph(&model, args.inputs.graph.as_deref())?;
-    let mut arena = file.arena(graph)?;
+    let mut arena = file.arena(graph, args.cost)?;
     let mut session = file.session(graph, &mut arena)?;
 
     let reference = ModelFile::map(&args.references[0])?;
@@ -73,6 +76,8 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         [b'P', b'K', ..] => against_named_arrays(&args, &mut session)?,
         _ => against_model(&args, &reference, &mut session)?,
     };
+
+    file.check_unchanged().and(reference.check_unchanged())?;
 
     let mut outputs = Vec::new();
     for (index, (found, reference)) in compare::outputs(&session)?.iter().zip(references).enumerate() {
@@ -127,7 +132,7 @@ fn against_model(args: &Args, file: &ModelFile, session: &mut Session<'_>) -> Re
     let model = file.open()?;
     let graphs = [session.graph(), file.graph(&model, args.inputs.graph.as_deref())?];
     check_output_count(graphs[0], graphs[1].output_count())?;
-    let mut arena = file.arena(graphs[1])?;
+    let mut arena = file.arena(graphs[1], args.cost)?;
     let mut reference = file.session(graphs[1], &mut arena)?;
 
     let mut samples = args.inputs.read()?;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use cbm_convert::{Converted, InputShape, Labels, Options, Target};
 use cbm_runtime::Model;
 
-use crate::files::check_output;
-use crate::flags::{ImageFlags, byte_count};
+use crate::flags::{CostFlag, ImageFlags, TargetName, byte_count};
 use crate::inspect::edge_rows;
+use crate::output::Output;
 use crate::progress::with_bar;
 use crate::quantize::{self, QuantizeFlags};
 use crate::terminal::{Safe, Stdout, count, grouped, note, row, size};
@@ -21,7 +21,8 @@ pub(crate) struct Args {
     /// The file to write
     #[arg(short, long, value_name = "OUT.cbm")]
     output: PathBuf,
-    #[arg(long, value_name = "NAME", default_value_t, help = target_help("A processor to pack for, or a chip to fit"))]
+    /// A processor to pack for, or a chip to fit
+    #[arg(long, value_name = "NAME", default_value_t, value_parser = TargetName)]
     target: Target,
     /// Sizes for an input that the source leaves open; once for each such input
     #[arg(long, value_name = "[NAME=]1x3x224x224")]
@@ -36,17 +37,17 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     #[command(flatten)]
+    cost: CostFlag,
+    #[command(flatten)]
     quantize: QuantizeFlags,
     #[command(flatten)]
     image: ImageFlags,
 }
 
-pub(crate) fn target_help(purpose: &str) -> String {
-    format!("{purpose}: {}", Target::ALL.iter().map(|target| target.name).collect::<Vec<_>>().join(", "))
-}
-
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
-    check_output(&args.output, [&args.source].into_iter().chain(&args.labels).chain(&args.quantize.calibrate))?;
+    let sources = [&args.source].into_iter().chain(&args.labels).chain(&args.quantize.calibrate);
+    let output = Output::for_model(&args.output, sources)?;
+    out.make_way_for(&output.path);
     let options = Options {
         target: args.target,
         input_shapes: args.input_shape,
@@ -54,12 +55,14 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         ram: args.ram,
         labels: args.labels.as_deref().map(Labels::read).transpose()?,
         image: args.image.options()?,
+        allow_costly: args.cost.allow_costly,
         ..Options::default()
     };
     let converted = with_bar(|progress| {
         cbm_convert::convert(&args.source, &Options { quantize: args.quantize.options(progress), ..options })
     })?;
-    let file_bytes = converted.save(&args.output)?;
+    let mut file_bytes = 0;
+    output.save(|file| converted.write_to(file).map(|written| file_bytes = written))?;
 
     let mut rows = Vec::new();
     match &converted {

@@ -7,7 +7,8 @@ use anyhow::Result;
 use cbm_convert::{Export, ExportFormat};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-use crate::files::{ModelFile, check_output, save};
+use crate::files::ModelFile;
+use crate::output::Output;
 use crate::terminal::{Safe, Stdout, count, note};
 
 #[derive(clap::Args)]
@@ -25,16 +26,16 @@ fn with_format(path: PathBuf) -> Result<(PathBuf, ExportFormat), &'static str> {
 }
 
 pub(crate) fn main(Args { file, output: (output, format) }: Args, out: &mut Stdout) -> Result<()> {
-    check_output(&output, [&file])?;
+    let output = Output::new(&output, [&file])?;
     let file = ModelFile::map(&file)?;
     let model = file.open()?;
     let export = Export::new(&model, format).map_err(|error| file.error(error))?;
-    save(&output, |file| export.write_to(file))?;
+    output.save(|file| export.write_to(file))?;
     if model.graph_count() > 0 {
         note("only the weights are exported, as the graph stores them: after folding, and channels-last");
     }
     if export.drops_metadata() {
         note("NumPy's formats have no place for the metadata; export to .safetensors to keep it");
     }
-    Ok(writeln!(out, "Wrote {} to {}", count(export.tensor_count(), "tensor"), Safe(output.display()))?)
+    Ok(writeln!(out, "Wrote {} to {}", count(export.tensor_count(), "tensor"), Safe(output.path.display()))?)
 }

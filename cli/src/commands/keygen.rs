@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use cbm_signature::SigningKey;
 
-use crate::files::check_output;
 use crate::keys;
+use crate::output::Output;
 use crate::terminal::{Safe, Stdout};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(Args { output: private }: Args, out: &mut Stdout) -> Result<()> {
-    check_output(&private, [])?;
+    let private = Output::new(&private, [])?.path;
     let mut public = private.clone();
     public.as_mut_os_string().push(".pub");
     let key = SigningKey::generate().context("the system has no random numbers to give")?;

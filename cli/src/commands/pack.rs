@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use cbm_writer::{Builder, Error};
 
-use crate::files::{ModelFile, check_output, save, stem};
+use crate::files::{ModelFile, stem};
+use crate::output::Output;
 use crate::rewrite::builder_of;
 use crate::terminal::{Safe, Stdout, count, note, row, size};
 
@@ -24,7 +25,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(Args { files, output, mut names }: Args, out: &mut Stdout) -> Result<()> {
-    check_output(&output, &files)?;
+    let output = Output::for_model(&output, &files)?;
+    out.make_way_for(&output.path);
     if names.is_empty() {
         names = files.iter().map(|path| stem(path)).collect();
     }
@@ -47,13 +49,13 @@ pub(crate) fn main(Args { files, output, mut names }: Args, out: &mut Stdout) ->
         }
     }
     let encoded = pack.encode()?;
-    save(&output, |output| encoded.write_to(output))?;
+    output.save(|file| encoded.write_to(file))?;
 
     if models.iter().any(|model| model.signature().is_some()) {
         note("signatures do not carry over; sign the packed file with `cbm sign`");
     }
     let apart = models.iter().map(|model| model.bytes().len() as u64).sum();
-    writeln!(out, "Wrote {}: {}, from {}", Safe(output.display()), size(encoded.file_len()), size(apart))?;
+    writeln!(out, "Wrote {}: {}, from {}", Safe(output.path.display()), size(encoded.file_len()), size(apart))?;
     if rows.len() > 1 {
         out.table("<><", rows)?;
     }

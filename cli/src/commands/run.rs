@@ -7,11 +7,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use cbm_convert::{Array, compare, npy};
 use cbm_runtime::reader::Texts;
+use itertools::Itertools;
 
 use crate::boxes::BoxFlags;
 use crate::engine::EngineFlags;
-use crate::files::{ModelFile, save};
+use crate::files::ModelFile;
+use crate::flags::CostFlag;
 use crate::inputs::InputFlags;
+use crate::output::Output;
 use crate::statistics::Statistics;
 use crate::terminal::{Safe, Stdout, number, row};
 
@@ -31,6 +34,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
     #[command(flatten)]
+    cost: CostFlag,
+    #[command(flatten)]
     inputs: InputFlags,
     #[command(flatten)]
     engine: EngineFlags,
@@ -42,28 +47,34 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     let file = ModelFile::map(&args.file)?;
     let model = file.open()?;
     let graph = file.graph(&model, args.inputs.graph.as_deref())?;
-    let mut arena = file.arena(graph)?;
+    let mut arena = file.arena(graph, args.cost)?;
     let threads = args.engine.threads();
     let mut session = file.session(graph, &mut arena)?;
     args.engine.apply(&mut session, &threads);
     if let Some(classes) = &args.classes {
-        return crate::accuracy::show(out, &mut session, &args.inputs, classes);
+        return crate::accuracy::show(out, &file, &mut session, &args.inputs, classes);
     }
     let samples = args.inputs.read()?;
     args.inputs.set(&samples, &mut session, None)?;
     let mut boxes = args.boxes.prepare(&args.file, graph, &args.inputs, &samples)?;
+    let mut saves = Vec::new();
     if let Some(folder) = &args.output_dir {
         fs::create_dir_all(folder).with_context(|| format!("{}: cannot be made a folder", folder.display()))?;
+        for index in 0..graph.output_count() {
+            let sources = args.inputs.input.iter().chain([&args.file]);
+            saves.push(Output::new(&folder.join(format!("output{index}.npy")), sources)?);
+        }
     }
     session.run()?;
+    file.check_unchanged()?;
 
     for (index, (tensor, array)) in graph.outputs().zip(compare::outputs(&session)?).enumerate() {
         let name = tensor.name().map(|name| format!(" `{}`", Safe(name))).unwrap_or_default();
-        let path = args.output_dir.as_ref().map(|folder| folder.join(format!("output{index}.npy")));
-        if let Some(path) = &path {
-            save(path, |file| npy::write(file, &array.ty, &array.data))?;
+        let mut saved = String::new();
+        if let Some(output) = saves.get(index) {
+            output.save(|file| npy::write(file, &array.ty, &array.data))?;
+            saved = format!(", saved as {}", Safe(output.path.display()));
         }
-        let saved = path.map(|path| format!(", saved as {}", Safe(path.display()))).unwrap_or_default();
         writeln!(out, "output {index}{name}: {}{saved}", array.ty)?;
         if !boxes.as_mut().map_or(Ok(false), |boxes| boxes.show(out, &array.data))? {
             show(out, &array, model.labels(tensor.id()), args.top)?;
@@ -92,9 +103,8 @@ fn show(out: &mut Stdout, array: &Array, labels: Option<Texts<'_>>, top: usize) 
     if top == 0 || !(classes.is_some() || (is_vector && are_scores)) {
         return Ok(());
     }
-    let mut scores: Vec<_> = array.reals().enumerate().collect();
-    scores.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    let rows = scores.into_iter().take(top).map(|(index, score)| {
+    let scores = array.reals().enumerate().k_smallest_by(top, |(i, a), (j, b)| b.total_cmp(a).then(i.cmp(j)));
+    let rows = scores.map(|(index, score)| {
         let label = classes.and_then(|labels| labels.get(index as u32));
         row![index, number(score)].into_iter().chain(label.map(str::to_owned)).collect()
     });

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::files::{ModelFile, check_output, save};
+use crate::files::ModelFile;
 use crate::keys;
+use crate::output::Output;
 use crate::rewrite::builder_of;
 use crate::terminal::{Safe, Stdout, note};
 
@@ -26,14 +27,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
-    check_output(&args.output, [&args.file, &args.key])?;
+    let output = Output::for_model(&args.output, [&args.file, &args.key])?;
+    out.make_way_for(&output.path);
     let key = keys::read_private(&args.key)?;
     let file = ModelFile::map(&args.file)?;
     let model = file.open()?;
     let counter = args.counter.or(model.signature().map(|(record, _)| record.rollback_counter.get())).unwrap_or(0);
     let builder = builder_of(&file, &model)?;
     let signed = key.sign(&builder, counter).map_err(|error| file.error(error))?;
-    save(&args.output, |output| signed.write_to(output))?;
+    output.save(|file| signed.write_to(file))?;
     if args.counter.is_none() {
         note("give each release a higher --counter, so that devices refuse the ones before it");
     }

@@ -9,9 +9,9 @@ use cbm_runtime::reader::Graph;
 use cbm_runtime::{Error, Session, kernels};
 use cbm_signature::{KeyId, PublicKey};
 
-use super::convert::target_help;
 use crate::embed::shipped::Firmware;
 use crate::files::ModelFile;
+use crate::flags::{CostFlag, TargetName};
 use crate::terminal::{self, Safe, Stdout, count};
 use crate::{fit, keys};
 
@@ -20,7 +20,8 @@ pub(crate) struct Args {
     /// The .cbm files to check
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    #[arg(long, value_name = "NAME", default_value_t, help = target_help("A chip that each model must fit"))]
+    /// A chip that each model must fit
+    #[arg(long, value_name = "NAME", default_value_t, value_parser = TargetName)]
     target: Target,
     /// Require a signature by this key, or by one of these keys
     #[arg(long = "public-key", value_name = "KEY.pub")]
@@ -34,6 +35,8 @@ pub(crate) struct Args {
     /// That firmware reads scales, zero points and preprocessing from the model, so they may change
     #[arg(long, requires = "firmware")]
     any_scales: bool,
+    #[command(flatten)]
+    cost: CostFlag,
 }
 
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
@@ -63,7 +66,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
 /// What was found, and the table of how the model fits the target's memory.
 fn validate(
     path: &Path,
-    &Args { target, min_counter, .. }: &Args,
+    &Args { target, min_counter, cost, .. }: &Args,
     keys: &[PublicKey],
     firmware: Option<&Firmware>,
 ) -> Result<(String, Vec<Vec<String>>)> {
@@ -78,7 +81,11 @@ fn validate(
     firmware.map_or(Ok(()), |firmware| firmware.check(&model)).map_err(|error| file.error(error))?;
 
     let graphs = model.graph_count() as usize;
-    let passed = model.graphs().map(|graph| passes_self_test(&file, graph).map(usize::from)).sum::<Result<_>>()?;
+    let tested: Vec<_> = model.graphs().filter(|&graph| has_self_test(graph)).collect();
+    file.check_cost(tested.iter().copied(), cost)?;
+    let outcome = tested.iter().try_for_each(|&graph| run_self_test(&file, graph, cost));
+    file.check_unchanged().and(outcome)?;
+    let passed = tested.len();
     let mut findings = match (graphs, passed) {
         (0, _) => format!("{}, no graph", count(model.constant_count() as usize, "tensor")),
         (_, 0) => "no self-test".into(),
@@ -105,13 +112,15 @@ fn validate(
     Ok((findings, fit::table(target, file.bytes.len() as u64, arena_bytes as u64)))
 }
 
-/// Whether the graph has a self-test. One that fails is an error.
-fn passes_self_test(file: &ModelFile, graph: Graph<'_>) -> Result<bool> {
-    let mut arena = file.arena(graph)?;
+fn has_self_test(graph: Graph<'_>) -> bool {
+    graph.model().self_test().is_some_and(|test| graph.activations().any(|tensor| test.expected(tensor.id()).is_some()))
+}
+
+fn run_self_test(file: &ModelFile, graph: Graph<'_>, cost: CostFlag) -> Result<()> {
+    let mut arena = file.arena(graph, cost)?;
     // The caller has checked the weights, once for all graphs.
     match Session::skipping_weight_checksums(graph, &mut arena, kernels::ALL).and_then(|mut run| run.self_test()) {
-        Ok(()) => Ok(true),
-        Err(Error::NoSelfTest) => Ok(false),
+        Ok(()) => Ok(()),
         Err(error @ Error::SelfTestFailed(tensor)) => {
             let name = graph.model().tensor(tensor).and_then(|tensor| tensor.name()).map(|name| format!(" (`{name}`)"));
             let name = name.unwrap_or_default();

@@ -13,9 +13,10 @@ use anyhow::{Context, Result, ensure};
 use cbm_runtime::kernels;
 
 use self::facts::{Data, Facts};
-use crate::files::{ModelFile, check_output, save, stem};
+use crate::files::{ModelFile, stem};
 use crate::flags::byte_count;
 use crate::keys;
+use crate::output::Output;
 use crate::terminal::Stdout;
 
 #[derive(clap::Args)]
@@ -52,15 +53,14 @@ enum Language {
 }
 
 pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
-    if let Some(output) = &args.output {
-        check_output(output, [&args.file].into_iter().chain(&args.also))?;
-    }
+    let sources = [&args.file].into_iter().chain(&args.also);
+    let output = args.output.as_deref().map(|path| Output::for_text(path, sources.clone())).transpose()?;
     let file = ModelFile::map(&args.file)?;
     let model = file.open()?;
     model.verify_data().map_err(|error| file.refusal(error))?;
 
     let (mut kernels, mut needed) = (Vec::new(), 0);
-    for path in [&args.file].into_iter().chain(&args.also) {
+    for path in sources {
         let file = ModelFile::map(path)?;
         let model = file.open()?;
         kernels.extend(kernels::needed_by(&model));
@@ -80,9 +80,9 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         Language::C => c::write(output, &facts, &name),
         Language::Rust => rust::write(output, &facts),
     };
-    match &args.output {
-        None => Ok(write(out)?),
-        Some(path) => save(path, |file| {
+    match output {
+        None => write(out).map_err(Into::into).and(file.check_unchanged()),
+        Some(output) => output.save(|file| {
             let mut buffered = std::io::BufWriter::new(file);
             write(&mut buffered).and_then(|()| buffered.flush())
         }),

@@ -9,13 +9,14 @@ mod text;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use cbm_runtime::Model;
 use clap::error::ErrorKind::MissingRequiredArgument;
 
 use self::report::Report;
 pub(crate) use self::text::edge_rows;
-use crate::files::{ModelFile, check_output, save};
+use crate::files::ModelFile;
+use crate::output::Output;
 use crate::terminal::{Safe, Stdout, safe_json};
 
 #[derive(clap::Args)]
@@ -60,14 +61,13 @@ pub(crate) fn main(mut args: Args, out: &mut Stdout) -> Result<()> {
         _ => model.iter().flat_map(Model::graphs).collect(),
     };
     let report = Report::new(&file, model.as_ref(), &graphs, fault);
+    file.check_unchanged()?;
 
     match &args.html {
         Some(Some(path)) => {
-            check_output(path, [&file.path])?;
-            let is_model = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cbm"));
-            ensure!(!is_model, "{} is named like a model; give --html a name that ends in .html", path.display());
+            out.make_way_for(path);
             let page = page(&report)?;
-            save(path, |file| file.write_all(page.as_bytes()))?;
+            Output::for_text(path, [&file.path])?.save(|file| file.write_all(page.as_bytes()))?;
             writeln!(out, "Wrote {}", Safe(path.display()))?;
         }
         Some(None) => out.write_all(page(&report)?.as_bytes())?,

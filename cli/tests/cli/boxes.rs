@@ -11,7 +11,7 @@ use crate::sandbox::{Sandbox, says};
 const RED: Rgb<u8> = Rgb([255, 0, 0]);
 
 /// With `toy.cbm`, and a `photo.png` of 20 pixels to each of its input's.
-fn sandbox_with(labels: &[&str]) -> Sandbox {
+pub(crate) fn sandbox_with(labels: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("toy.cbm", toy_detector(labels));
     RgbImage::from_pixel(640, 320, RED).save(sandbox.path("photo.png")).unwrap();

@@ -1,7 +1,5 @@
 //! `cbm inspect`, and the safety of all output.
 
-use std::io::pipe;
-
 use cbm_writer::format::{ElementType, TensorType};
 use cbm_writer::{Builder, Constant};
 use serde_json::{Value, json};
@@ -74,15 +72,4 @@ fn the_page_holds_the_whole_report_and_loads_nothing() {
     assert_eq!(serde_json::from_str::<Value>(report).unwrap(), sandbox.json("inspect digits.cbm"));
     says(&page, &["default-src 'none'"]);
     assert_eq!(sandbox.exits(0, "inspect --html digits.cbm").stdout, page);
-}
-
-#[test]
-fn a_closed_pipe_changes_no_exit_status() {
-    let sandbox = Sandbox::new();
-    for (line, status) in [("inspect digits.cbm --json", 0), ("inspect digits.cbm", 0), ("validate digits.cbm x", 1)] {
-        let (reader, writer) = pipe().unwrap();
-        drop(reader);
-        let finished = sandbox.command(line).stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
-        assert_eq!(finished.code(), Some(status), "{line}");
-    }
 }

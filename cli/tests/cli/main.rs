@@ -7,8 +7,12 @@ mod convert;
 mod damage;
 mod digits;
 mod embed;
+mod help;
 mod images;
 mod inspect;
+mod limits;
+#[cfg(unix)]
+mod mishaps;
 mod models;
 mod pack;
 mod quantize;

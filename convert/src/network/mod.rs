@@ -3,6 +3,7 @@
 #[macro_use]
 mod problem;
 
+mod budget;
 mod emit;
 mod inputs;
 mod ir;
@@ -26,7 +27,7 @@ use bytes::Bytes;
 use cbm_runtime::{HeapArena, Model, Session};
 use cbm_writer::{AlignedBytes, Builder, Handle};
 
-use crate::{Error, Options};
+use crate::{Cost, Error, Options};
 
 /// The formats that hold a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,8 +51,9 @@ pub(crate) struct Network {
 
 /// `path` is where the source lies, and so where its side files must.
 pub(crate) fn import(format: Format, source: Bytes, path: Option<&Path>, options: &Options) -> Result<Network, Error> {
-    let mut graph = ir::Graph::new(options.limits);
-    graph.allow_for_source(source.len());
+    let source_len = source.len();
+    let mut graph = ir::Graph::new(budget::for_import(source_len, options));
+    graph.allow_for_source(source_len);
     let mut imported = match format {
         Format::Onnx => onnx::import(source, path, graph, options)?,
         Format::Tflite => tflite::import(&source, graph, options)?,
@@ -62,7 +64,7 @@ pub(crate) fn import(format: Format, source: Bytes, path: Option<&Path>, options
         imported.graph = passes::edges::make_int8(&imported.graph)?;
     }
     imported.graph = passes::run(imported.graph)?;
-    imported.graph.check_cost(&options.limits)?;
+    budget::check(&imported.graph, source_len, options)?;
     Ok(Network { imported, format })
 }
 
@@ -99,15 +101,19 @@ impl Network {
 
         let file = builder.encode()?.to_bytes();
         options.target.check_fit(file.len() as u64, emitted.arena_len.into())?;
-        if let Err(cause) = run_self_test(&file) {
+        let model = Model::open(&file)?;
+        if !options.allow_costly {
+            // Quantising shrinks a file and strips add work, and the other commands judge the result.
+            Cost::of(model.graphs()).check(file.len() as u64)?;
+        }
+        if let Err(cause) = run_self_test(&model) {
             refuse!("the converted model does not work ({cause}), which is a bug in CBM; please report it");
         }
         Ok(file)
     }
 }
 
-fn run_self_test(file: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
-    let model = Model::open(file)?;
+fn run_self_test(model: &Model<'_>) -> Result<(), Box<dyn std::error::Error>> {
     for graph in model.graphs() {
         Session::new(graph, &mut HeapArena::new(graph.arena_len())?)?.self_test()?;
     }

@@ -1,13 +1,5 @@
 //! Models on a microcontroller, beyond running one from flash. Nothing here needs a heap.
 //!
-//! | To | Use |
-//! |---|---|
-//! | run a model from RAM, or load it from external flash | [`stage`], [`ExternalFlash`] |
-//! | see whether that copy survived sleep | [`is_whole`], [`restage`] |
-//! | keep only the busiest weights in RAM | [`HotWeights`] |
-//! | replace the model in the field | [`Slots`] |
-//! | use the CRC unit and the Cortex-M7's cache | [`Hooks`] |
-//!
 //! ```
 //! use cbm_runtime::{Arena, Session, include_model};
 //! use cbm_stm32::{NoHooks, Region, stage};
@@ -19,6 +11,14 @@
 //! Session::new(model.only_graph().expect("one graph"), &mut arena)?.self_test()?;
 //! # Ok::<(), cbm_stm32::Error>(())
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | run a model from RAM, or load it from external flash | [`stage`], [`ExternalFlash`] |
+//! | see whether that copy survived sleep | [`is_whole`], [`restage`] |
+//! | keep only the busiest weights in RAM | [`HotWeights`] |
+//! | replace the model in the field | [`Slots`] |
+//! | use the CRC unit and the Cortex-M7's cache | [`Hooks`] |
 
 #![no_std]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
