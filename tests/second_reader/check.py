@@ -11,7 +11,7 @@ from binary import Refusal
 from contents import contents
 from model import Model
 
-# This reader decodes every operator, but does not apply their conditions on types, shapes and parameters.
+# This reader decodes every operator, but neither applies its conditions nor works out what it gives.
 NOT_JUDGED = ("BadOperandType", "BadOperandShape", "BadParameter", "OutputMismatch")
 
 

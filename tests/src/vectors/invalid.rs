@@ -31,7 +31,10 @@ pub struct Invalid {
 
 /// Every invalid vector.
 pub fn invalid() -> Vec<Invalid> {
-    [frame(), records(), tensors(), graphs(), plans(), annotations(), limits()].into_iter().flatten().collect()
+    [frame(), records(), tensors(), graphs(), plans(), annotations(), limits(), wide_values()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 impl Invalid {
@@ -114,6 +117,31 @@ fn frame() -> Vec<Invalid> {
         file.damaged("data_checksum", DataChecksum, blob + 1, 0u8).at(blob),
         file.with("metadata_padding", NonZeroPadding, metadata_len, 1u8),
         file.with("blob_padding", NonZeroPadding, len - 1, 1u8),
+    ]
+}
+
+/// Each is valid in its low 32 bits, or once a product has wrapped, which is all that a careless 32-bit reader sees.
+fn wide_values() -> Vec<Invalid> {
+    let (file, matrix) = (weights(), dense());
+    let widened = |name, kind, offset| file.with(name, kind, offset, file.get::<U64>(offset) + (1 << 32));
+    let (record, blob) = (file.record(RecordKind::TENSORS), file.payload(RecordKind::BLOBS));
+    let (table, row) = (file.payload(RecordKind::TENSORS), matrix.row_of(RecordKind::TENSORS, 0));
+    // The tensor becomes `i32[2³⁰ + 1]`, so the only fault is that 4 GiB of its data are missing.
+    let mut huge = file.clone();
+    huge.set(file.row(table, 0), ElementType::I32);
+    huge.set(file.row(table, 0) + size_of::<TensorHead>(), U32::new((1 << 30) + 1));
+    huge.set(blob + offset_of!(BlobEntry, len), U64::new((1 << 32) + 4));
+    let file_len = file.header().file_len + (1 << 32);
+    vec![
+        huge.with("wide_file_len", Truncated, offset_of!(Header, file_len), file_len).at(file.0.len()),
+        widened("wide_metadata_len", BadHeader, offset_of!(Header, metadata_len)),
+        widened("wide_record_len", RecordOverrun, record + offset_of!(RecordHead, len)).at(record),
+        widened("wide_blob_offset", BadBlobLayout, blob),
+        widened("wide_blob_len", BadBlobLayout, blob + offset_of!(BlobEntry, len)),
+        file.with("wrapping_table_count", BadTable, table, U32::new(1 + (1 << 30))),
+        matrix
+            .with("wrapping_shape", LengthMismatch, row + size_of::<TensorHead>() + 4, U32::new(3 + (1 << 31)))
+            .at(row),
     ]
 }
 
