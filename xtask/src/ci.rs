@@ -1,6 +1,7 @@
 //! Every check beyond `cargo test`. `.ci/run` installs what they need.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -14,12 +15,14 @@ pub(crate) struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Stage {
+    /// Kernels, models and the C library on emulated microcontrollers
+    Emulator,
+    /// Kernels and models on an emulated Cortex-A76 and Cortex-A53
+    Aarch64,
     /// rustfmt, clippy, rustdoc, ruff and mypy
     Lints,
-    /// Bare-metal builds, and the tests on big-endian and 64-bit Arm emulators
+    /// A Cortex-M0 build, and the format's tests on a big-endian emulator
     Cross,
-    /// Kernels and models on emulated microcontrollers
-    Emulator,
     /// Real models with known answers, from ../shared/corpus
     Corpus,
     /// Comparisons with ONNX Runtime and TFLite
@@ -34,78 +37,113 @@ const CROSS: [(&str, &str); 4] = [
     ("CARGO_TARGET_POWERPC64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-ppc64 -L /usr/powerpc64-linux-gnu"),
 ];
 
-const BUILD_CBM: &str = "cargo build --quiet --release --package cbm-cli";
-
 impl Stage {
-    /// Shell commands, to be run from the root. `$CBM` is the release binary, and `$WORK` an empty folder.
+    /// Shell commands, to be run from the root.
+    ///
+    /// `$CBM` is the command, `$XTASK` this program, `$TARGET` where Cargo builds, and `$WORK` an empty folder.
     fn commands(self) -> &'static [&'static str] {
         match self {
             Self::Lints => &[
                 "for folder in . devices/stm32 fuzz; do (cd $folder && cargo fmt --all --check); done",
-                "cargo clippy --quiet --workspace --all-targets -- -D warnings",
-                "cargo clippy --quiet -p cbm-runtime --features std --target aarch64-unknown-linux-gnu -- -D warnings",
-                "cargo clippy --quiet -p cbm-runtime --target thumbv7em-none-eabihf -- -D warnings",
-                "cd devices/stm32 && cargo clippy --quiet --target thumbv7em-none-eabihf -- -D warnings",
-                "cd fuzz && cargo clippy --quiet --all-targets -- -D warnings",
-                "RUSTDOCFLAGS='-D warnings' cargo doc --quiet --workspace --lib --no-deps",
                 "ruff check . && ruff format --check .",
                 "mypy $(git ls-files '*.py')",
+                "export CARGO_TARGET_DIR=$TARGET/lints
+                cargo clippy -q --workspace --all-targets -- -D warnings
+                cargo clippy -q -p cbm-detect --no-default-features --all-targets -- -D warnings
+                cargo clippy -q -p cbm-runtime --features std --target aarch64-unknown-linux-gnu -- -D warnings
+                cargo clippy -q -p cbm-runtime --target thumbv7em-none-eabihf -- -D warnings
+                cargo clippy -q -p cbm-runtime --target thumbv6m-none-eabi -- -D warnings
+                (cd devices/stm32 && cargo clippy -q --target thumbv7em-none-eabihf -- -D warnings)
+                (cd fuzz && cargo clippy -q --all-targets -- -D warnings)
+                RUSTDOCFLAGS='-D warnings' cargo doc -q --workspace --lib --no-deps",
             ],
             Self::Cross => &[
-                "cargo build --quiet -p cbm-reader -p cbm-runtime --target thumbv6m-none-eabi",
-                "cargo test --quiet -p cbm-tests --target powerpc64-unknown-linux-gnu",
+                "cargo build -q -p cbm-reader -p cbm-runtime --target thumbv6m-none-eabi",
+                "cargo test -q -p cbm-tests --target powerpc64-unknown-linux-gnu",
+            ],
+            Self::Aarch64 => &[
+                "for cpu in cortex-a76 cortex-a53; do
+                    QEMU_CPU=$cpu cargo test -q -p cbm-runtime --target aarch64-unknown-linux-gnu --lib --test threads
+                done",
+                "cargo build -q --release -p cbm-runtime --example repeat --target aarch64-unknown-linux-gnu
+                repeat=$TARGET/aarch64-unknown-linux-gnu/release/examples/repeat
+                python oracles/emulated_arm.py $CBM $repeat ../shared/corpus
+                python oracles/quantized_everywhere.py $CBM $repeat $XTASK",
             ],
             Self::Emulator => &[
-                BUILD_CBM,
-                "$CBM convert ../shared/corpus/kws/model.tflite -o $WORK/kws.cbm --target stm32f405",
-                "for case in ../shared/corpus/kws/case*; do
-                    cargo xtask mcu $WORK/kws.cbm --board stm32f405 --input $case/input0.npy --output-dir $WORK
+                "$CBM convert ../shared/corpus/kws/model.tflite -o $WORK/kws.cbm --target stm32f405
+                for case in ../shared/corpus/kws/case*; do
+                    $XTASK mcu $WORK/kws.cbm --board stm32f405 --input $case/input0.npy --output-dir $WORK
                     python oracles/same_arrays.py $WORK/output0.npy $case/output0.npy
                 done",
-                "cargo xtask mcu-test",
-                "cargo xtask mcu-models",
+                "$XTASK c-example $WORK/kws.cbm",
+                "$CBM convert ../shared/corpus/kws/model.tflite -o $WORK/kws.cbm --target stm32f103
+                $XTASK mcu $WORK/kws.cbm --board stm32f103",
+                "$XTASK mcu-test",
+                "$XTASK mcu-models",
+                "$XTASK c-test",
             ],
             Self::Corpus => &[
-                BUILD_CBM,
                 "for target in generic rk3588 cortex-m4; do
                     python ../shared/tools/check-corpus $CBM --convert-flags=--target=$target
                 done",
                 "python oracles/labelled_samples.py $CBM ../shared/corpus/kws/model.tflite \
                     ../shared/corpus/labelled/kws_inputs.npy ../shared/corpus/labelled/kws_outputs.npy",
                 "python oracles/file_sizes.py $CBM ../shared/corpus",
+                "python oracles/detections.py $CBM ../shared/corpus/yolov8n/model.onnx \
+                    ../shared/corpus/images/detections.json",
             ],
             Self::Oracles => &[
-                BUILD_CBM,
                 "python oracles/onnx_node_tests.py $CBM",
                 "python oracles/onnx_differential.py $CBM",
                 "python oracles/tflite_differential.py $CBM",
             ],
         }
     }
-}
 
-/// Runs every command, even after one has failed, so that one run shows all that is wrong.
-pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let chosen = |stage: &&Stage| arguments.stages.is_empty() || arguments.stages.contains(stage);
-    let (mut passed, mut failed) = (0, Vec::new());
-    for stage in Stage::value_variants().iter().filter(chosen) {
-        let work = tempfile::tempdir()?;
-        for &command in stage.commands() {
-            eprintln!("$ {command}");
+    /// Runs every command, even after one has failed, so that one run shows all that is wrong. Gives those that failed.
+    fn run(self) -> Result<Vec<&'static str>> {
+        let (work, mut failed) = (tempfile::tempdir()?, Vec::new());
+        for &command in self.commands() {
             let start = Instant::now();
-            let status = Command::new("bash")
-                .args(["-euo", "pipefail", "-c", command])
+            let output = Command::new("bash")
+                .args(["-euo", "pipefail", "-c", &format!("exec 2>&1\n{command}")])
                 .current_dir(crate::root())
                 .env("CBM", crate::target_dir().join("release/cbm"))
+                .env("XTASK", std::env::current_exe()?)
+                .env("TARGET", crate::target_dir())
                 .env("WORK", work.path())
                 .envs(CROSS)
-                .status()
+                .output()
                 .context("bash cannot be started")?;
-            eprintln!("  {} in {:.0?}", if status.success() { "passed" } else { "FAILED" }, start.elapsed());
-            if status.success() { passed += 1 } else { failed.push(command) }
+            let verdict = if output.status.success() { "passed" } else { "FAILED" };
+            println!("$ {command}\n{}  {verdict} in {:.0?}", String::from_utf8_lossy(&output.stdout), start.elapsed());
+            failed.extend((!output.status.success()).then_some(command));
         }
+        Ok(failed)
     }
-    println!("ci: {passed} passed, {} failed", failed.len());
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let stages = if arguments.stages.is_empty() { Stage::value_variants() } else { &arguments.stages };
+    if stages.iter().any(|stage| !matches!(stage, Stage::Lints | Stage::Cross)) {
+        let mut build = crate::cargo();
+        build.current_dir(crate::root()).args(["build", "--quiet", "--release", "--package", "cbm-cli"]);
+        ensure!(build.status()?.success(), "cbm did not build");
+    }
+    // Most commands keep only one core busy, so two stages run at a time.
+    let next = AtomicUsize::new(0);
+    let lane = || {
+        let mine = std::iter::from_fn(|| stages.get(next.fetch_add(1, Ordering::Relaxed)));
+        mine.map(|stage| stage.run()).collect::<Result<Vec<_>>>().map(|failed| failed.concat())
+    };
+    let (first, second) = std::thread::scope(|scope| {
+        let other = scope.spawn(lane);
+        (lane(), other.join().expect("a lane does not panic"))
+    });
+    let failed = [first?, second?].concat();
+    let total: usize = stages.iter().map(|stage| stage.commands().len()).sum();
+    println!("ci: {} passed, {} failed", total - failed.len(), failed.len());
     ensure!(failed.is_empty(), "these failed:\n{}", failed.join("\n"));
     Ok(())
 }
