@@ -61,10 +61,13 @@ pub fn exp(x: i32, integer_bits: u32) -> i32 {
     factors.fold(series, |product, (factor, _)| times(product, factor))
 }
 
+/// 48/17 and -32/17 as `Q2`: the straight line nearest to `1 / x` from a half to one.
+pub(crate) const RECIPROCAL_LINE: [i32; 2] = [1_515_870_810, -1_010_580_540];
+
 /// `2 / (1 + x)` as `Q2`, for `x` as `Q0` from 0 up to 1: three Newton steps from the best straight line.
 pub fn two_over_one_plus(x: i32) -> i32 {
     let half_divisor = ((i64::from(x) + (1 << 31)) >> 1) as i32;
-    let line = 1_515_870_810 + times(half_divisor, -1_010_580_540);
+    let line = RECIPROCAL_LINE[0] + times(half_divisor, RECIPROCAL_LINE[1]);
     (0..3).fold(line, |estimate, _| {
         let error = (1 << 29) - times(half_divisor, estimate);
         estimate.wrapping_add(times(estimate, error).saturating_mul(4))

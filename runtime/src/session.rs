@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
         if let Some(pool) = self.engine.pool_to_enter() {
             return pool.install(|| self.run());
         }
-        while self.step()?.is_some() {}
+        while self.advance(no_copy, Pace::Fused)?.is_some() {}
         Ok(())
     }
 
@@ -112,7 +112,7 @@ impl<'a> Session<'a> {
     /// A copy that is short, or not aligned to 16, is not used.
     pub fn run_with_copies<'c>(&mut self, copy_of: impl Fn(u64) -> Option<&'c [u8]>) -> Result<(), Error> {
         self.check_can_run()?;
-        while self.step_with_copies(&copy_of)?.is_some() {}
+        while self.advance(&copy_of, Pace::OneNode)?.is_some() {}
         Ok(())
     }
 
@@ -122,10 +122,14 @@ impl<'a> Session<'a> {
         if let Some(pool) = self.engine.pool_to_enter() {
             return pool.install(|| self.step());
         }
-        self.step_with_copies(|_| None)
+        self.advance(no_copy, Pace::OneNode)
     }
 
-    fn step_with_copies<'c>(&mut self, copy_of: impl Fn(u64) -> Option<&'c [u8]>) -> Result<Option<Node<'a>>, Error> {
+    fn advance<'c>(
+        &mut self,
+        copy_of: impl Fn(u64) -> Option<&'c [u8]>,
+        pace: Pace,
+    ) -> Result<Option<Node<'a>>, Error> {
         let done = match self.progress {
             Some(done) => done,
             None => {
@@ -136,11 +140,13 @@ impl<'a> Session<'a> {
         };
         let node = self.graph.node(done);
         if let Some(node) = &node {
+            let mut next = done + 1;
             if !node.is_view() {
                 let kernel = kernels::find(self.kernels, node.op().code())?;
-                self.call(kernel, node, copy_of).ok_or(Error::Kernel(kernel.operator()))?;
+                let followers = (pace == Pace::Fused).then_some(next);
+                next += self.call(kernel, node, copy_of, followers).ok_or(Error::Kernel(kernel.operator()))?;
             }
-            self.progress = Some(done + 1);
+            self.progress = Some(next);
         }
         Ok(node)
     }
@@ -173,7 +179,15 @@ impl<'a> Session<'a> {
         Some(Value::new(Operand::of(model, tensor, &|| None).filter(|_| is_held)?, self.arena))
     }
 
-    fn call<'c>(&mut self, kernel: &Kernel, node: &Node<'a>, copy_of: impl Fn(u64) -> Option<&'c [u8]>) -> Option<()> {
+    /// Gives how many nodes from `followers` on have run too.
+    #[cfg_attr(not(feature = "std"), expect(unused_variables))]
+    fn call<'c>(
+        &mut self,
+        kernel: &Kernel,
+        node: &Node<'a>,
+        copy_of: impl Fn(u64) -> Option<&'c [u8]>,
+        followers: Option<usize>,
+    ) -> Option<usize> {
         let model = self.graph.model();
         let data = |index| {
             let blob = model.blob_of(node.input_id(index)?)?;
@@ -182,6 +196,8 @@ impl<'a> Session<'a> {
             Some(copy.filter(|copy| copy.as_ptr().addr().is_multiple_of(ARENA_ALIGNMENT as usize)).unwrap_or(stored))
         };
         let inputs = |index| Operand::of(model, node.input_id(index)?, &|| data(index));
+        #[cfg(feature = "std")]
+        let followers = |index: usize| crate::simd::Follower::of(model, &self.graph.node(followers? + index)?);
         let scratch = node.plan().scratch();
         let scratch = scratch.offset as usize..scratch.end() as usize;
         let arena = self.arena.get_mut(..self.graph.arena_len())?;
@@ -194,10 +210,12 @@ impl<'a> Session<'a> {
             scratch,
         };
         #[cfg(feature = "std")]
-        if !kernel.is_reference && self.engine.run(&mut call).is_some() {
-            return Some(());
+        if !kernel.is_reference
+            && let Some(fused) = self.engine.run(&mut call, &followers)
+        {
+            return Some(fused);
         }
-        (kernel.run)(&mut call)
+        (kernel.run)(&mut call).map(|()| 0)
     }
 
     /// The node that the next step will run.
@@ -243,6 +261,17 @@ impl core::fmt::Debug for Session<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         f.debug_struct("Session").field("graph", &self.graph).field("progress", &self.progress).finish()
     }
+}
+
+/// Whether a filter may also run the elementwise nodes that follow it, while its outputs are in the cache.
+#[derive(Clone, Copy, PartialEq)]
+enum Pace {
+    OneNode,
+    Fused,
+}
+
+fn no_copy<'c>(_: u64) -> Option<&'c [u8]> {
+    None
 }
 
 fn check_element<T: Element>(element: ElementType) -> Result<(), Error> {

@@ -1,7 +1,7 @@
 //! Builds a graph around a node: where its operands lie, how its weights are packed, and how much scratch it has.
 
 use cbm_runtime::Needs;
-use cbm_runtime::format::op::{Along, Op, Operand, Span};
+use cbm_runtime::format::op::*;
 use cbm_runtime::format::plan::Overlap;
 use cbm_runtime::format::{ElementType, Packing, TensorType};
 use cbm_writer::{Constant, Error, Goal, GraphBuilder, Handle, Plan};
@@ -17,6 +17,7 @@ pub(crate) fn build(
     mut graph: GraphBuilder<'_, '_>,
     subject: &Subject,
     needs: NeedsOf,
+    most_followers: usize,
 ) -> Result<(), Error> {
     let op = subject.op.get();
     let types: Vec<_> = subject.activations.iter().copied().chain(subject.constants.iter().map(|c| c.0)).collect();
@@ -34,6 +35,9 @@ pub(crate) fn build(
     let neighbour = Some(spare(rng)).filter(|&channels| channels > 0);
     let like_output = |channels| graph.input(with_row_len(&output_type, channels));
     let neighbour = neighbour.map(like_output).transpose()?;
+    let is_filter = matches!(op, Op::Conv(_) | Op::Dense(_) | Op::QConv(..) | Op::QDense(..));
+    let followers = if is_filter && lead.is_none() && most_followers > 0 { rng.usize(..=most_followers) } else { 0 };
+    let residual = (followers > 0).then(|| graph.input(output_type)).transpose()?;
 
     let mut inputs = Vec::new();
     for (source, ty) in sources.into_iter().zip(&subject.activations) {
@@ -51,9 +55,20 @@ pub(crate) fn build(
     }
     let mut output = graph.quantized_node(op, &inputs, subject.quantization)?;
     let between = rng.u32(least..=ideal);
+    // Small 8-bit layers do not ask for what Winograd's transform takes, but use it if it is there.
+    let may_transform = most_followers > 0 && matches!(op, Op::QConv(..)) && op.macs(&types[1], &output_type) > 400_000;
+    let ideal = if may_transform { ideal.max(600_000) } else { ideal };
     let scratch =
         pick(rng, &[ideal, ideal, ideal, ideal, least, least, between, between, least.saturating_sub(1), 0, 3000]);
     graph.set_scratch(output, scratch)?;
+
+    // The filter's own input is a residual too, if it has the type, and then may not be overwritten early.
+    let residuals: Vec<_> =
+        residual.into_iter().chain((types[0].shape == output_type.shape).then_some(inputs[0])).collect();
+    for _ in 0..followers {
+        let residual = pick(rng, &residuals);
+        output = follow(rng, &mut graph, output, residual)?;
+    }
 
     if let Some(neighbour) = neighbour {
         let axis = output_type.shape.rank() as u8 - 1;
@@ -64,6 +79,23 @@ pub(crate) fn build(
         trail(&mut plan, lead + output_type.element.size() * pick(rng, &[0, 0, 1, 16]));
     }
     graph.finish_with_plan(&[output], plan)
+}
+
+/// Adds an elementwise node that keeps the type, and that a filter may run together with itself.
+fn follow(rng: &mut Rng, graph: &mut GraphBuilder<'_, '_>, x: Handle, residual: Handle) -> Result<Handle, Error> {
+    let (ty, both) = (graph.type_of(x)?, pick(rng, &[[x, residual], [residual, x]]));
+    let table = Constant::collect([256], (0..256).map(|_| rng.i8(..)));
+    let (half, output) = (Rescale::new(1 << 30, 0), Rescale::new(rng.i32(1 << 30..), -19));
+    let add = QAdd { a: half, b: Rescale::new(rng.i32(1 << 30..), -1), output, clamp: Clamp::default(), subtract: 0 };
+    match (ty.element.is_float(), rng.bool()) {
+        (true, true) => graph.node(Op::Binary(Binary { function: BinaryFn::SUB, activation: Activation::NONE }), &both),
+        (true, false) => graph.node(Op::Unary(Activation::new(UnaryFn::LEAKY_RELU, 0.5, 0.0)), &[x]),
+        (false, true) => graph.quantized_node(Op::QAdd(add), &both, ty.quantization),
+        (false, false) => {
+            let table = graph.constant(table)?;
+            graph.quantized_node(Op::Lookup, &[x, table], ty.quantization)
+        }
+    }
 }
 
 fn with_row_len(ty: &TensorType, len: u32) -> TensorType {

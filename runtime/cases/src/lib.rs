@@ -15,19 +15,25 @@ use fastrand::Rng;
 
 /// A model of `count` graphs, each around one node. They run on the self-test's inputs.
 pub fn model(seed: u64, count: usize) -> AlignedBytes {
-    model_of(seed, count, subject::random, cbm_runtime::needs)
+    model_of(seed, count, subject::random, cbm_runtime::needs, 0)
 }
 
-/// Like [`model`], for the vector kernels: with more operators and more channels.
+/// Like [`model`], for the vector kernels: with more operators and more channels, and nodes to fuse with filters.
 pub fn wide_model(seed: u64, count: usize) -> AlignedBytes {
-    model_of(seed, count, wide::random, cbm_runtime::vector_needs)
+    model_of(seed, count, wide::random, cbm_runtime::vector_needs, 3)
 }
 
-fn model_of(seed: u64, count: usize, random: fn(&mut Rng) -> subject::Subject, needs: layout::NeedsOf) -> AlignedBytes {
+fn model_of(
+    seed: u64,
+    count: usize,
+    random: fn(&mut Rng) -> subject::Subject,
+    needs: layout::NeedsOf,
+    most_followers: usize,
+) -> AlignedBytes {
     let (mut rng, mut builder) = (Rng::with_seed(seed), Builder::new());
     for number in 0..count {
         let subject = random(&mut rng);
-        let built = layout::build(&mut rng, builder.graph(format!("case{number:04}")), &subject, needs);
+        let built = layout::build(&mut rng, builder.graph(format!("case{number:04}")), &subject, needs, most_followers);
         built.unwrap_or_else(|error| panic!("case {number} of seed {seed} is invalid: {error}"));
     }
     builder.encode().expect("the cases are valid").to_bytes()

@@ -13,7 +13,7 @@ pub(crate) fn random(rng: &mut Rng) -> Subject {
     let mut maker = Maker { rng, values, activations: Vec::new(), constants: Vec::new() };
     let op = match maker.rng.u8(..24) {
         0..9 => maker.wide_convolution(element),
-        9 if maker.rng.u8(..3) == 0 => maker.winograd(),
+        9 if maker.rng.bool() => maker.winograd(element),
         10..12 => maker.wide_dense(element),
         12 => maker.mat_mul(),
         13..16 => maker.elementwise(element),
@@ -41,31 +41,34 @@ impl Maker<'_> {
         let mut window = self.image(element, groups * inputs, taps);
         if self.rng.bool() {
             let same = taps.map(|taps| (taps as u16 / 2).into());
-            window = Window { pad_before: same, pad_after: same, ..Window::default() };
+            let stride = [pick(self.rng, &[1u16, 1, 2]).into(); 2];
+            window = Window { pad_before: same, pad_after: same, stride, ..Window::default() };
         }
         if groups * inputs * outputs < 400 && self.rng.u8(..4) == 0 {
             let shape = &mut self.activations[0].shape;
             (shape[1], shape[2]) = (shape[1] + pick(self.rng, &[0, 9]), shape[2] + pick(self.rng, &[11, 41]));
         }
-        let (shifts, groups) =
-            (self.weights(element, [groups * outputs, taps[0], taps[1], inputs].into()), groups.into());
-        let (weight_zero_point, clamp) = (self.weight_zero_point(), clamp(self.rng));
-        match element {
-            ElementType::F32 => Op::Conv(Conv { window, groups, activation: self.function() }).into(),
-            _ => Op::QConv(QConv { window, groups, weight_zero_point, clamp }, &shifts).into(),
-        }
+        let shifts = self.weights(element, [groups * outputs, taps[0], taps[1], inputs].into());
+        self.convolution_of(element, window, groups, &shifts)
     }
 
-    /// A float convolution with enough pixels for Winograd's transform.
-    fn winograd(&mut self) -> OwnedOp {
-        let (inputs, outputs) = pick(self.rng, &[(16, 16), (16, 16), (32, 16), (16, 48)]);
+    /// A convolution with enough pixels for Winograd's transform.
+    fn winograd(&mut self, element: ElementType) -> OwnedOp {
+        let (inputs, outputs) = pick(self.rng, &[(16, 16), (32, 16), (32, 16), (16, 48)]);
         let shape =
             [pick(self.rng, &[1, 1, 1, 2]), self.rng.u32(15..19), pick(self.rng, &[15, 16, 17, 18, 45]), inputs];
-        self.activation(ElementType::F32, shape.into());
-        self.weights(ElementType::F32, [outputs, 3, 3, inputs].into());
+        self.activation(element, shape.into());
+        let shifts = self.weights(element, [outputs, 3, 3, inputs].into());
         let [pad_before, pad_after] = [(); 2].map(|()| [(); 2].map(|()| pick(self.rng, &[0u16, 1, 1, 3]).into()));
-        let window = Window { pad_before, pad_after, ..Window::default() };
-        Op::Conv(Conv { window, activation: self.function(), ..Conv::default() }).into()
+        self.convolution_of(element, Window { pad_before, pad_after, ..Window::default() }, 1, &shifts)
+    }
+
+    fn convolution_of(&mut self, element: ElementType, window: Window, groups: u32, shifts: &[i8]) -> OwnedOp {
+        let (groups, weight_zero_point, clamp) = (groups.into(), self.weight_zero_point(), clamp(self.rng));
+        match element {
+            ElementType::F32 => Op::Conv(Conv { window, groups, activation: self.function() }).into(),
+            _ => Op::QConv(QConv { window, groups, weight_zero_point, clamp }, shifts).into(),
+        }
     }
 
     fn wide_dense(&mut self, element: ElementType) -> OwnedOp {

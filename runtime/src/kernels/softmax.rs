@@ -55,9 +55,15 @@ impl Divisor {
 
     #[inline(always)]
     pub(crate) fn new(total: i32) -> Self {
-        // The total is at least one. Write it as (1 + fraction) * 2^(12 - leading zeros).
+        let (fraction, to_steps) = Self::normalized(total);
+        Self { reciprocal: one_over_one_plus(fraction), to_steps }
+    }
+
+    /// Writes a total, which is at least one, as `(1 + fraction) * 2^n`. Gives the fraction, and the shift.
+    #[inline(always)]
+    pub(crate) fn normalized(total: i32) -> (i32, u32) {
         let zeros = total.leading_zeros().min(12);
-        Self { reciprocal: one_over_one_plus((total << zeros) & i32::MAX), to_steps: 12 - zeros + 23 }
+        ((total << zeros) & i32::MAX, 12 - zeros + 23)
     }
 }
 

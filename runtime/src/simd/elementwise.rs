@@ -4,137 +4,164 @@ use super::activation::{activate, max, min, split};
 use super::isa::{Isa, enter};
 use super::node::Node;
 use super::plane::{Plane, Walk};
+use super::quantized_add::Addition;
+use crate::call::Operand;
 use crate::format::ElementType;
-use crate::format::op::{BinaryFn, Clamp, Op, Rescale, Rounding};
+use crate::format::op::{Activation, Binary, BinaryFn, Op, QMul, Rescale, Rounding};
 
-/// Maps a plane of [`each_plane`], naming the vectors of the inputs and of the output.
-macro_rules! map {
-    ($v:ident, $plane:ident, |$a:ident: $input:ty, $b:pat_param| -> $output:ty $value:block) => {
-        // SAFETY: the walk keeps to the operands, whose element types the operator's rules fix, and the plan's rules
-        // let the output lie on an input only exactly.
-        enter!($v, unsafe {
-            $plane.map::<_, $input, $output>(
-                $v,
-                #[inline(always)]
-                move |$a, $b| $value,
-            )
-        })
-    };
+/// An elementwise operator, with all that it needs of its operands but their places.
+#[derive(Clone, Copy)]
+pub(super) enum Function<'f> {
+    Unary(Activation),
+    Binary(Binary),
+    Lookup(&'f [u8; 256]),
+    Quantize(Grid, Rounding),
+    Dequantize(Grid),
+    Add(Addition),
+    /// With the zero points of the inputs and of the output.
+    Multiply(QMul, [i32; 3]),
 }
 
-fn each_plane(node: &Node<'_>, inputs: [usize; 2], cost: usize, visit: &(dyn Fn(&Plane) + Sync)) -> Option<()> {
-    Walk::broadcast(&node.output, &node.input(inputs[0])?, &node.input(inputs[1])?).planes(node, cost, visit);
+/// A tensor's quantisation, as that of `i8`.
+#[derive(Clone, Copy)]
+pub(super) struct Grid {
+    scale: f32,
+    zero_point: i32,
+    /// What turns a stored byte into an `i8` and back.
+    flip: i8,
+}
+
+impl Grid {
+    fn of(operand: &Operand<'_>) -> Option<Self> {
+        let flip = if operand.ty.element == ElementType::U8 { i8::MIN } else { 0 };
+        let zero_point = operand.zero_point() + i32::from(flip);
+        Some(Self { scale: operand.ty.quantization?.scale.get(), zero_point, flip })
+    }
+}
+
+pub(super) fn run<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let a = node.input(0)?;
+    let b = node.operand(1).unwrap_or(a.operand);
+    let function = Function::new(&node.op, &[a.operand, b], &node.output.operand)?;
+    let b = if function.is_binary() { node.locate(b)? } else { a };
+    // SAFETY: the walk keeps to the operands, and the plan's rules let the output lie on an input only exactly.
+    Walk::broadcast(&node.output, &a, &b).planes(node, function.cost(), &|plane| unsafe { function.apply(v, plane) });
     Some(())
 }
 
-pub(super) fn unary<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let Op::Unary(activation) = node.op else { return None };
-    // SAFETY: as in `map!`.
-    each_plane(node, [0, 0], 12, &|plane| unsafe { activate(v, &activation, plane) })
-}
-
-pub(super) fn binary<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    use BinaryFn as F;
-    let (Op::Binary(binary), ElementType::F32) = (node.op, node.output.operand.ty.element) else { return None };
-    if matches!(binary.function, F::POW | F::REM | F::MOD) {
-        return None;
+impl<'f> Function<'f> {
+    /// Whether [`new`](Self::new) is worth a try.
+    pub(super) fn may_be(op: &Op<'_>) -> bool {
+        use Op::*;
+        matches!(op, Unary(_) | Binary(_) | Lookup | Quantize(_) | Dequantize | QAdd(_) | QMul(_))
     }
-    let ([lowest, highest], rest) = split(binary.activation);
-    each_plane(node, [0, 1], 6, &|plane| {
-        macro_rules! clipped {
-            (|$a:ident, $b:ident| $value:expr) => {
-                map!(v, plane, |$a: V::Floats, $b| -> V::Floats { v.clip($value, v.splat(lowest), v.splat(highest)) })
+
+    pub(super) fn new(op: &Op<'_>, [a, b]: &[Operand<'f>; 2], output: &Operand<'_>) -> Option<Self> {
+        let zero_points = [a.zero_point(), b.zero_point(), output.zero_point()];
+        Some(match *op {
+            Op::Unary(activation) => Self::Unary(activation),
+            Op::Binary(Binary { function: BinaryFn::POW | BinaryFn::REM | BinaryFn::MOD, .. }) => return None,
+            Op::Binary(binary) if output.ty.element == ElementType::F32 => Self::Binary(binary),
+            Op::Lookup => Self::Lookup(b.constant?.first_chunk()?),
+            Op::Quantize(quantize) => Self::Quantize(Grid::of(output)?, quantize.rounding),
+            Op::Dequantize => Self::Dequantize(Grid::of(a)?),
+            Op::QAdd(add) => Self::Add(Addition::new(add, zero_points)),
+            Op::QMul(mul) => Self::Multiply(mul, zero_points),
+            _ => return None,
+        })
+    }
+
+    /// Whether it reads an element of its second input for each of the first.
+    pub(super) fn is_binary(&self) -> bool {
+        matches!(self, Self::Binary(_) | Self::Add(_) | Self::Multiply(..))
+    }
+
+    /// In vector operations.
+    fn cost(&self) -> usize {
+        match self {
+            Self::Lookup(_) => 2,
+            Self::Binary(_) | Self::Dequantize(_) => 5,
+            _ => 12,
+        }
+    }
+
+    /// # Safety
+    /// As for [`Plane::map`], with the operands that it was made for.
+    pub(super) unsafe fn apply<V: Isa>(&self, v: V, plane: &Plane) {
+        /// The largest float below a half. A half itself would carry this very number over.
+        const ALMOST_HALF: f32 = 0.5 - f32::EPSILON / 4.0;
+        macro_rules! map {
+            (|$a:ident: $input:ty, $b:pat_param| -> $output:ty $value:block) => {
+                // SAFETY: the caller's promise. The operator's rules fix the element types.
+                enter!(v, unsafe {
+                    plane.map::<_, $input, $output>(
+                        v,
+                        #[inline(always)]
+                        move |$a, $b| $value,
+                    )
+                })
             };
         }
-        match binary.function {
-            F::ADD => clipped!(|a, b| v.add(a, b)),
-            F::SUB => clipped!(|a, b| v.sub(a, b)),
-            F::MUL => clipped!(|a, b| v.mul(a, b)),
-            F::DIV => clipped!(|a, b| v.div(a, b)),
-            F::MIN => clipped!(|a, b| min(v, a, b)),
-            F::MAX => clipped!(|a, b| max(v, a, b)),
-            _ => clipped!(|a, b| v.if_less(a, v.splat(0.0), v.mul(a, b), a)),
+        match *self {
+            // SAFETY: the caller's promise.
+            Self::Unary(activation) => unsafe { activate(v, &activation, plane) },
+            Self::Binary(Binary { function, activation }) => {
+                let ([lowest, highest], rest) = split(activation);
+                map!(|a: V::Floats, b| -> V::Floats {
+                    let result = match function {
+                        BinaryFn::ADD => v.add(a, b),
+                        BinaryFn::SUB => v.sub(a, b),
+                        BinaryFn::MUL => v.mul(a, b),
+                        BinaryFn::DIV => v.div(a, b),
+                        BinaryFn::MIN => min(v, a, b),
+                        BinaryFn::MAX => max(v, a, b),
+                        _ => v.if_less(a, v.splat(0.0), v.mul(a, b), a),
+                    };
+                    v.clip(result, v.splat(lowest), v.splat(highest))
+                });
+                if !rest.is_none() {
+                    let Plane { starts: [start, ..], rows, columns } = *plane;
+                    // SAFETY: these are the floats that were just written.
+                    unsafe {
+                        activate(v, &rest, &Plane::in_place(start, rows.len, rows.steps[0] as usize, columns.len))
+                    };
+                }
+            }
+            Self::Lookup(table) => {
+                let Plane { starts: [to, from, _], rows, columns } = *plane;
+                let (from, to) = ((from.cast_const(), rows.steps[1]), (to, rows.steps[0]));
+                // SAFETY: the caller's promise. The input has the output's shape, so it never repeats.
+                enter!(v, unsafe { v.look_up(table, from, to, rows.len, columns.len) });
+            }
+            Self::Quantize(Grid { scale, zero_point, flip }, rounding) => map!(|x: V::Floats, _| -> V::Bytes {
+                let steps = v.clip(v.div(x, v.splat(scale)), v.splat(-512.0), v.splat(512.0));
+                let steps = v.if_less(steps, v.splat(f32::INFINITY), steps, v.splat(0.0));
+                let steps = if rounding == Rounding::TO_EVEN {
+                    v.round(steps)
+                } else {
+                    let half = v.if_less(steps, v.splat(0.0), v.splat(-ALMOST_HALF), v.splat(ALMOST_HALF));
+                    v.truncate(v.add(steps, half))
+                };
+                v.xor_bytes(v.saturate(steps, zero_point as i8), v.splat_byte(flip))
+            }),
+            Self::Dequantize(Grid { scale, zero_point, flip }) => map!(|x: V::Bytes, _| -> V::Floats {
+                v.mul(v.splat(scale), v.to_floats(centered(v, v.xor_bytes(x, v.splat_byte(flip)), zero_point)))
+            }),
+            Self::Add(ref addition) => {
+                let estimate = addition.estimate;
+                map!(|a: V::Bytes, b| -> V::Bytes {
+                    match estimate.sum(v, a, b) {
+                        Some(sum) => sum,
+                        None => addition.exact_sum(v, a, b),
+                    }
+                })
+            }
+            Self::Multiply(mul, [a_zero, b_zero, zero_point]) => map!(|a: V::Bytes, b| -> V::Bytes {
+                let product = v.wrapping_mul(centered(v, a, a_zero), centered(v, b, b_zero));
+                v.narrow(rescale(v, product, mul.output), zero_point as i8, mul.clamp)
+            }),
         }
-        if !rest.is_none() {
-            let results =
-                Plane::in_place(plane.starts[0], plane.rows.len, plane.rows.steps[0] as usize, plane.columns.len);
-            // SAFETY: these are the floats that were just written.
-            unsafe { activate(v, &rest, &results) };
-        }
-    })
-}
-
-pub(super) fn lookup<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let table = node.constant(1)?.first_chunk()?;
-    each_plane(node, [0, 0], 2, &|&Plane { starts: [to, from, _], rows, columns }| {
-        let (from, to) = ((from.cast_const(), rows.steps[1]), (to, rows.steps[0]));
-        // SAFETY: as in `map!`. The input has the output's shape, so it never repeats.
-        enter!(v, unsafe { v.look_up(table, from, to, rows.len, columns.len) });
-    })
-}
-
-/// What turns a stored byte of this type into an `i8` and back, and what that adds to its value.
-fn as_signed(element: ElementType) -> (i8, i32) {
-    if element == ElementType::U8 { (i8::MIN, -128) } else { (0, 0) }
-}
-
-pub(super) fn quantize<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    /// The largest float below a half. A half itself would carry this very number over.
-    const ALMOST_HALF: f32 = 0.5 - f32::EPSILON / 4.0;
-    let (Op::Quantize(quantize), output) = (node.op, &node.output.operand) else { return None };
-    let (scale, (flip, gain)) = (output.ty.quantization?.scale.get(), as_signed(quantize.to));
-    let zero_point = (output.zero_point() + gain) as i8;
-    each_plane(node, [0, 0], 10, &|plane| {
-        map!(v, plane, |x: V::Floats, _| -> V::Bytes {
-            let steps = v.clip(v.div(x, v.splat(scale)), v.splat(-512.0), v.splat(512.0));
-            let steps = v.if_less(steps, v.splat(f32::INFINITY), steps, v.splat(0.0));
-            let steps = if quantize.rounding == Rounding::TO_EVEN {
-                v.round(steps)
-            } else {
-                v.truncate(v.add(steps, v.if_less(steps, v.splat(0.0), v.splat(-ALMOST_HALF), v.splat(ALMOST_HALF))))
-            };
-            v.xor_bytes(v.narrow(steps, zero_point, Clamp::default()), v.splat_byte(flip))
-        });
-    })
-}
-
-pub(super) fn dequantize<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let x = node.operand(0)?;
-    let (scale, (flip, gain)) = (x.ty.quantization?.scale.get(), as_signed(x.ty.element));
-    let zero_point = x.zero_point() + gain;
-    each_plane(node, [0, 0], 4, &|plane| {
-        map!(v, plane, |x: V::Bytes, _| -> V::Floats {
-            v.mul(v.splat(scale), v.to_floats(centered(v, v.xor_bytes(x, v.splat_byte(flip)), zero_point)))
-        });
-    })
-}
-
-pub(super) fn quantized_add<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let Op::QAdd(add) = node.op else { return None };
-    let (a_zero, b_zero, zero_point) = zero_points(node)?;
-    each_plane(node, [0, 1], 30, &|plane| {
-        map!(v, plane, |a: V::Bytes, b| -> V::Bytes {
-            let a = shrink(v, v.shift_left(centered(v, a, a_zero), v.splat_integer(20)), add.a);
-            let b = shrink(v, v.shift_left(centered(v, b, b_zero), v.splat_integer(20)), add.b);
-            let sum = if add.subtract == 0 { v.wrapping_add(a, b) } else { v.wrapping_sub(a, b) };
-            v.narrow(shrink(v, sum, add.output), zero_point, add.clamp)
-        });
-    })
-}
-
-pub(super) fn quantized_mul<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let Op::QMul(mul) = node.op else { return None };
-    let (a_zero, b_zero, zero_point) = zero_points(node)?;
-    each_plane(node, [0, 1], 16, &|plane| {
-        map!(v, plane, |a: V::Bytes, b| -> V::Bytes {
-            let product = v.wrapping_mul(centered(v, a, a_zero), centered(v, b, b_zero));
-            v.narrow(rescale(v, product, mul.output), zero_point, mul.clamp)
-        });
-    })
-}
-
-fn zero_points(node: &Node<'_>) -> Option<(i32, i32, i8)> {
-    Some((node.operand(0)?.zero_point(), node.operand(1)?.zero_point(), node.output.operand.zero_point() as i8))
+    }
 }
 
 #[inline(always)]
@@ -150,6 +177,6 @@ pub(super) fn rescale<V: Isa>(v: V, x: V::Integers, by: Rescale) -> V::Integers 
 
 /// A rescale without its shift to the left.
 #[inline(always)]
-fn shrink<V: Isa>(v: V, x: V::Integers, by: Rescale) -> V::Integers {
+pub(super) fn shrink<V: Isa>(v: V, x: V::Integers, by: Rescale) -> V::Integers {
     v.shift_right(v.multiply(x, v.splat_integer(by.multiplier.get())), v.splat_integer(-i32::from(by.shift.min(0))))
 }

@@ -6,7 +6,7 @@ use core::fmt;
 use super::isa::neon::Neon;
 #[cfg(target_arch = "x86_64")]
 use super::isa::{avx2::Avx2, avx512::Avx512};
-use super::node::Node;
+use super::node::{Followers, Node};
 use super::tasks::Crew;
 use crate::call::Call;
 
@@ -62,9 +62,10 @@ impl InstructionSet {
         }
     }
 
-    /// Runs a validated node on threads of the current pool, or writes nothing and gives `None`.
-    pub(crate) fn run(self, call: &mut Call<'_>, crew: Crew) -> Option<()> {
-        Node::lend(call, crew, |node| match self.0 {
+    /// Runs a validated node on threads of the current pool, and gives how many of its followers ran with it.
+    /// Or else writes nothing and gives `None`.
+    pub(crate) fn run<'n>(self, call: &mut Call<'n>, followers: &'n Followers<'n>, crew: Crew) -> Option<usize> {
+        Node::lend(call, followers, crew, |node| match self.0 {
             #[cfg(target_arch = "x86_64")]
             Token::Avx512(v) => super::run(v, v, node),
             #[cfg(target_arch = "x86_64")]

@@ -9,6 +9,7 @@
 
 mod activation;
 mod elementwise;
+mod epilogue;
 mod filter;
 mod instruction_set;
 mod isa;
@@ -16,6 +17,8 @@ mod movement;
 mod node;
 mod plane;
 mod pool;
+mod quantized_add;
+mod quantized_softmax;
 mod resample;
 mod softmax;
 mod tasks;
@@ -23,6 +26,7 @@ mod tasks;
 mod tests;
 
 pub use instruction_set::InstructionSet;
+pub(crate) use node::{Follower, Followers};
 pub(crate) use tasks::Crew;
 
 use self::isa::Isa;
@@ -41,9 +45,9 @@ pub fn vector_needs(op: &Op<'_>, inputs: &[TensorType], output: &TensorType) -> 
     }
 }
 
-/// Runs a node. `products` serves quantised filters, and `v` all else.
-fn run<V: Isa>(v: V, products: impl Isa, node: &Node<'_>) -> Option<()> {
-    match node.op {
+/// Runs a node, and gives how many of its followers ran with it. `products` serves quantised filters, and `v` all else.
+fn run<V: Isa>(v: V, products: impl Isa, node: &Node<'_>) -> Option<usize> {
+    let done = match node.op {
         Op::Reshape(_) => movement::reshape(v, node),
         Op::Transpose(_) => movement::transpose(v, node),
         Op::Slice(_) => movement::slice(v, node),
@@ -51,20 +55,14 @@ fn run<V: Isa>(v: V, products: impl Isa, node: &Node<'_>) -> Option<()> {
         Op::Gather(_) => resample::gather(v, node),
         Op::Interpolate(_) => resample::interpolate(v, node),
         Op::QBilinear => resample::quantized_bilinear(v, node),
-        Op::Quantize(_) => elementwise::quantize(v, node),
-        Op::Dequantize => elementwise::dequantize(v, node),
-        Op::Lookup => elementwise::lookup(v, node),
-        Op::Unary(_) => elementwise::unary(v, node),
-        Op::Binary(_) => elementwise::binary(v, node),
-        Op::QAdd(_) => elementwise::quantized_add(v, node),
-        Op::QMul(_) => elementwise::quantized_mul(v, node),
-        Op::Conv(_) | Op::Dense(_) => filter::float(v, node),
-        Op::QConv(..) | Op::QDense(..) => filter::quantized(products, node),
+        Op::Conv(_) | Op::Dense(_) => return filter::float(v, node),
+        Op::QConv(..) | Op::QDense(..) => return filter::quantized(v, products, node),
         Op::MatMul => filter::mat_mul(v, node),
         Op::MaxPool(_) | Op::AveragePool(_) | Op::QMaxPool(_) | Op::QAveragePool(_) => pool::run(v, node),
         Op::Reduce(_) | Op::QSum(_) => pool::run(v, node),
         Op::Softmax(_) => softmax::float(v, node),
-        Op::QSoftmax(_) => softmax::quantized(v, node),
-        _ => None,
-    }
+        Op::QSoftmax(_) => quantized_softmax::run(v, node),
+        _ => elementwise::run(v, node),
+    };
+    done.map(|()| 0)
 }

@@ -1,5 +1,8 @@
 //! A node's operands as addresses, since threads may write an output that lies between the rows of an input.
 
+use cbm_reader::Model;
+
+use super::elementwise::Function;
 use super::tasks::Crew;
 use crate::call::{Call, Operand};
 use crate::format::limits::MAX_RANK;
@@ -29,6 +32,7 @@ pub(super) struct Tensor<'n> {
     pub(super) start: Address,
     pub(super) rows: usize,
     pub(super) pitch: usize,
+    region: Region,
 }
 
 impl Tensor<'_> {
@@ -58,8 +62,13 @@ impl Tensor<'_> {
         steps(self.dims(), self.element_size(), self.pitch)
     }
 
-    fn region(&self) -> Option<Region> {
-        Region::pitched(&self.operand.ty, self.operand.offset() as u32, self.pitch as u32)
+    pub(super) fn is_apart_from(&self, other: &Tensor<'_>) -> bool {
+        self.operand.constant.or(other.operand.constant).is_some() || self.region.is_disjoint(&other.region)
+    }
+
+    /// Whether each element lies on the other's element of the same number, or on none of the other's.
+    pub(super) fn is_in_step_with(&self, other: &Tensor<'_>) -> bool {
+        self.is_apart_from(other) || (self.region == other.region && self.element_size() == other.element_size())
     }
 }
 
@@ -73,12 +82,36 @@ pub(super) fn steps(dims: &[u32], element_size: usize, pitch: usize) -> [isize; 
     steps
 }
 
+/// A node that comes after the one being run, with its first two inputs. One that has only one gives it twice.
+pub(crate) struct Follower<'f> {
+    pub(crate) op: Op<'f>,
+    pub(crate) output: Operand<'f>,
+    pub(crate) inputs: [Operand<'f>; 2],
+}
+
+impl<'f> Follower<'f> {
+    /// `None` unless the node works element by element.
+    pub(crate) fn of(model: &Model<'f>, node: &cbm_reader::Node<'f>) -> Option<Self> {
+        if node.is_view() || !Function::may_be(node.op()) {
+            return None;
+        }
+        let operand = |id| Operand::of(model, id, &|| Some(model.blob_of(id)?.bytes_skipping_checksum()));
+        let first = operand(node.input_id(0)?)?;
+        let inputs = [first, node.input_id(1).map_or(Some(first), operand)?];
+        Some(Self { op: *node.op(), output: operand(node.output())?, inputs })
+    }
+}
+
+/// The nodes that may run together with the one before them, by their distance from the first.
+pub(crate) type Followers<'f> = dyn Fn(usize) -> Option<Follower<'f>> + 'f;
+
 /// A validated node, about to run. Its output and its scratch are its own to write, while it lives.
 pub(super) struct Node<'n> {
     pub(super) op: Op<'n>,
     pub(super) output: Tensor<'n>,
     pub(super) scratch: Address,
     pub(super) scratch_len: usize,
+    pub(super) followers: &'n Followers<'n>,
     crew: Crew,
     inputs: &'n dyn Fn(usize) -> Option<Operand<'n>>,
     arena: (Address, usize),
@@ -86,7 +119,12 @@ pub(super) struct Node<'n> {
 
 impl<'n> Node<'n> {
     /// Lends the node to `run`, so that it cannot outlive its hold on the arena.
-    pub(super) fn lend(call: &mut Call<'n>, crew: Crew, run: impl FnOnce(&Self) -> Option<()>) -> Option<()> {
+    pub(super) fn lend<R>(
+        call: &mut Call<'n>,
+        followers: &'n Followers<'n>,
+        crew: Crew,
+        run: impl FnOnce(&Self) -> Option<R>,
+    ) -> Option<R> {
         let scratch_len = call.arena.get(call.scratch.clone())?.len();
         let arena = (Address(call.arena.as_mut_ptr()), call.arena.len());
         run(&Self {
@@ -94,6 +132,7 @@ impl<'n> Node<'n> {
             output: tensor(call.output, arena)?,
             scratch: Address(arena.0.at(call.scratch.start)),
             scratch_len,
+            followers,
             crew,
             inputs: call.inputs,
             arena,
@@ -105,7 +144,17 @@ impl<'n> Node<'n> {
     }
 
     pub(super) fn input(&self, index: usize) -> Option<Tensor<'n>> {
-        tensor(self.operand(index)?, self.arena)
+        self.locate(self.operand(index)?)
+    }
+
+    pub(super) fn locate(&self, operand: Operand<'n>) -> Option<Tensor<'n>> {
+        tensor(operand, self.arena)
+    }
+
+    /// Whether `tensor` certainly lies apart from the scratch.
+    pub(super) fn spares_scratch(&self, tensor: &Tensor<'_>) -> bool {
+        let offset = (self.scratch.0.addr() - self.arena.0.0.addr()) as u32;
+        tensor.region.is_disjoint(&Region { offset, len: self.scratch_len as u32, pitch: 0 })
     }
 
     pub(super) fn constant(&self, index: usize) -> Option<&'n [u8]> {
@@ -114,8 +163,7 @@ impl<'n> Node<'n> {
 
     /// Whether the output may lie on `input`, in place or trailing.
     pub(super) fn overwrites(&self, input: &Tensor<'_>) -> bool {
-        let regions = input.region().zip(self.output.region());
-        input.operand.constant.is_none() && regions.is_none_or(|(input, output)| !input.is_disjoint(&output))
+        !self.output.is_apart_from(input)
     }
 
     /// How many threads `work` deserves, counted in vector operations.
@@ -127,6 +175,7 @@ impl<'n> Node<'n> {
 fn tensor<'n>(operand: Operand<'n>, arena: (Address, usize)) -> Option<Tensor<'n>> {
     let (base, len) = operand.constant.map_or(arena, |data| (Address(data.as_ptr().cast_mut()), data.len()));
     let rows = operand.len().checked_div(operand.row_len())?;
-    let tensor = Tensor { operand, start: Address(base.at(operand.offset())), rows, pitch: operand.pitch() };
-    (tensor.region()?.end() as usize <= len).then_some(tensor)
+    let region = Region::pitched(&operand.ty, operand.offset() as u32, operand.pitch() as u32)?;
+    let tensor = Tensor { operand, start: Address(base.at(operand.offset())), rows, pitch: operand.pitch(), region };
+    (region.end() as usize <= len).then_some(tensor)
 }

@@ -41,6 +41,11 @@ impl Plane {
         moved(self.starts, &self.rows, row)
     }
 
+    /// A plane of the same size, which starts at this row and column.
+    pub(super) fn starting_at(&self, row: usize, column: usize) -> Self {
+        Self { starts: moved(self.row(row), &self.columns, column), ..*self }
+    }
+
     /// Sets each vector of the output to `function` of the inputs' vectors.
     ///
     /// # Safety

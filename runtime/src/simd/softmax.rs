@@ -1,12 +1,10 @@
-//! Softmax and the reductions along the last axis, which work on each row by itself.
+//! Float softmax and the reductions along the last axis, which work on each row by itself.
 
 use super::activation::{exp_minus, max};
 use super::isa::{Isa, LANES, enter, load, store};
 use super::node::{Node, Tensor};
 use super::tasks::share_stretches;
-use crate::fixed::shift_right;
-use crate::format::op::{Clamp, Op, ReduceFn};
-use crate::kernels::softmax::{Divisor, exp_below};
+use crate::format::op::{Op, ReduceFn};
 
 const VECTOR: usize = LANES * size_of::<f32>();
 /// Longer rows are left to the reference kernel, which adds floats in blocks.
@@ -172,92 +170,4 @@ pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
         });
     });
     Some(())
-}
-
-/// There are only 256 exponentials, so they are tabulated.
-pub(super) fn quantized<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    /// The table costs as much as the reference kernel does on half its entries.
-    const FEWEST_ELEMENTS: usize = 128;
-    /// The total of a longer row may saturate.
-    const LONGEST_ROW: usize = 4095;
-    let (Op::QSoftmax(to_q5), x, output) = (node.op, node.input(0)?, node.output) else { return None };
-    let len = x.operand.row_len();
-    if x.operand.len() < FEWEST_ELEMENTS || len > LONGEST_ROW {
-        return None;
-    }
-    let table = core::array::from_fn(|below| exp_below(i8::MAX, i8::MAX.wrapping_sub_unsigned(below as u8), &to_q5));
-    share_stretches(node.workers(x.operand.len() * 4), x.rows, &|rows| {
-        // SAFETY: the operator's rules make both tensors bytes of one shape, apart. Each task has its own rows.
-        enter!(v, unsafe {
-            let (x, output) = (x, output);
-            let values = |row| core::slice::from_raw_parts(x.row(row).cast::<i8>(), len);
-            let last_vector = (len - 1) / LANES * LANES;
-            for first in rows.clone().step_by(BATCH) {
-                let batch = first..rows.end.min(first + BATCH);
-                // Each row keeps its last exponentials, which for a short one are all of them.
-                let (mut kept, mut totals) = ([(0, [0; LANES]); BATCH], [0; BATCH]);
-                // The mask changes nothing, but tells the compiler that no exponential is negative.
-                let total_of = |exps: &[i32; LANES]| {
-                    exps.iter().map(|&exp| shift_right(exp & i32::MAX, Divisor::TERM_SHIFT)).sum::<i32>()
-                };
-                for ((row, (largest, exps)), total) in batch.clone().zip(&mut kept).zip(&mut totals) {
-                    *largest = largest_of(v, values(row));
-                    let (earlier, last) = values(row).split_at(last_vector);
-                    for values in earlier.chunks(LANES) {
-                        *total += total_of(&exponentials(&table, *largest, values));
-                    }
-                    *exps = exponentials(&table, *largest, last);
-                }
-                let mut divisors = [const { Divisor { reciprocal: 0, to_steps: 0 } }; BATCH];
-                for ((divisor, total), (_, last)) in divisors.iter_mut().zip(totals).zip(&kept).take(batch.len()) {
-                    *divisor = Divisor::new(total + total_of(last));
-                }
-                for ((row, (largest, last)), &Divisor { reciprocal, to_steps }) in batch.zip(&kept).zip(&divisors) {
-                    // Past 31 bits of shift, every share is zero.
-                    let reciprocal = v.splat_integer(if to_steps > 31 { 0 } else { reciprocal });
-                    let (bits, mut at) = (v.splat_integer(to_steps.min(31) as i32), 0);
-                    for values in values(row).chunks(LANES) {
-                        let exps = if at == last_vector { *last } else { exponentials(&table, *largest, values) };
-                        let steps = v.scale_down::<false>(load(exps.as_ptr().cast()), reciprocal, bits);
-                        v.store_part(
-                            output.row(row).add(at),
-                            v.narrow(steps, i8::MIN, Clamp::default()),
-                            0..values.len(),
-                        );
-                        at += LANES;
-                    }
-                }
-            }
-        });
-    });
-    Some(())
-}
-
-#[inline(always)]
-fn largest_of<V: Isa>(v: V, values: &[i8]) -> i8 {
-    let ((vectors, rest), mut lanes) = (values.as_chunks::<LANES>(), v.splat_byte(i8::MIN));
-    // SAFETY: a vector of bytes is sixteen of them.
-    unsafe {
-        for vector in vectors {
-            lanes = v.max_bytes(lanes, load(vector.as_ptr().cast()));
-        }
-        for _ in 0..LANES.ilog2() {
-            let [low, high] = v.interleave::<1>(lanes, lanes);
-            lanes = v.max_bytes(low, high);
-        }
-        rest.iter().copied().fold(load((&raw const lanes).cast()), i8::max)
-    }
-}
-
-/// Zero past the end of `values`.
-#[inline(always)]
-fn exponentials(table: &[i32; 256], largest: i8, values: &[i8]) -> [i32; LANES] {
-    let mut exps = [0; LANES];
-    let entry =
-        |(exp, &x): (&mut i32, &i8)| *exp = *table.get(usize::from(largest.wrapping_sub(x) as u8)).unwrap_or(&0);
-    match values.first_chunk::<LANES>() {
-        Some(whole) => exps.iter_mut().zip(whole).for_each(entry),
-        None => exps.iter_mut().zip(values).for_each(entry),
-    }
-    exps
 }

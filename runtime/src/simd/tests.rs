@@ -6,10 +6,10 @@ use std::vec::Vec;
 
 use cbm_kernel_cases::{describe, wide_model};
 use cbm_reader::{Graph, Node};
-use cbm_writer::Builder;
+use cbm_writer::{Builder, Constant};
 
-use crate::format::op::{Activation, Op, Pool, Quantize, Rounding, Softmax, UnaryFn};
-use crate::format::{Element, ElementType, Quantization, TensorType};
+use crate::format::op::{Activation, Op, Pool, QAdd, Quantize, Rescale, Rounding, Softmax, UnaryFn};
+use crate::format::{Element, ElementType, Packing, Quantization, TensorType};
 use crate::{HeapArena, InstructionSet, Kernel, Model, Observation, Observer, Session, Threads, kernels};
 
 type Outputs = Vec<(TensorType, Vec<u8>)>;
@@ -33,8 +33,19 @@ fn outputs_on(
     prepare: impl FnOnce(&mut Session<'_>),
 ) -> Option<Outputs> {
     let (mut arena, mut outputs) = (HeapArena::new(graph.arena_len()).unwrap(), Outputs::new());
+    let mut session = session(threads, graph, &mut arena, kernels);
+    prepare(&mut session);
+    session.run_observed(&mut outputs).ok().map(|()| outputs)
+}
+
+fn session<'a>(
+    threads: Option<&'a Threads>,
+    graph: Graph<'a>,
+    arena: &'a mut [u8],
+    kernels: &'a [Kernel],
+) -> Session<'a> {
     arena.fill(0xFF);
-    let mut session = Session::skipping_weight_checksums(graph, &mut arena, kernels).unwrap();
+    let mut session = Session::skipping_weight_checksums(graph, arena, kernels).unwrap();
     session.generate_inputs(7).unwrap();
     // The generator's floats are all positive.
     for (index, _) in graph.inputs().enumerate().filter(|(_, input)| input.element() == ElementType::F32) {
@@ -42,8 +53,16 @@ fn outputs_on(
     }
     // These graphs are small, so the threads are made to share even the least work.
     (session.engine.threads, session.engine.least_work) = (threads, 1);
-    prepare(&mut session);
-    session.run_observed(&mut outputs).ok().map(|()| outputs)
+    session
+}
+
+/// The graph's output from a whole run, which may fuse nodes where an observed one never does.
+fn fused_output(threads: Option<&Threads>, graph: Graph<'_>, set: InstructionSet) -> Vec<u8> {
+    let mut arena = HeapArena::new(graph.arena_len()).unwrap();
+    let mut session = session(threads, graph, &mut arena, kernels::ALL);
+    session.set_instruction_set(set);
+    session.run().unwrap();
+    session.output_bytes(0).unwrap().to_vec()
 }
 
 fn vector_sets() -> impl Iterator<Item = InstructionSet> {
@@ -108,6 +127,9 @@ fn each_kernel_matches_the_reference_on_any_number_of_threads() {
             let found = unaided.or_else(|| outputs(graph, kernels::ALL, choose)).unwrap();
             for (found, (_, wanted)) in found.iter().zip(&wanted) {
                 assert_close(found, wanted, [absolute, 4e-6], &case);
+            }
+            for threads in [None, Some(&threads)].into_iter().filter(|_| set != InstructionSet::PORTABLE) {
+                assert!(fused_output(threads, graph, set) == found.last().unwrap().1, "fused: {}", case());
             }
             assert!(outputs_on(Some(&threads), graph, kernels::ALL, choose) == Some(found), "threads: {}", case());
         }
@@ -186,5 +208,65 @@ fn large_averages_are_exact() {
         let ty = TensorType::new(ElementType::I8, [1, size[0].into(), size[1].into(), 3]).quantized(1.0, 0);
         let op = Op::QAveragePool(Pool { window: Default::default(), size: size.map(Into::into) });
         compare(op, ty, &(0..pixels).flat_map(pixel).collect::<Vec<i8>>(), [0.0; 2]);
+    }
+}
+
+/// Runs the one graph of `builder` on the reference kernels and on each instruction set, which must all agree.
+fn assert_all_agree(builder: Builder<'_>, inputs: &[&[i8]], case: &dyn Fn() -> std::string::String) {
+    let file = builder.encode().unwrap().to_bytes();
+    let model = Model::open(&file).unwrap();
+    let run = |kernels: &[Kernel], set| {
+        let prepare = |session: &mut Session<'_>| {
+            session.set_instruction_set(set);
+            inputs.iter().enumerate().for_each(|(index, input)| session.set_input(index, input).unwrap());
+        };
+        outputs(model.only_graph().unwrap(), kernels, prepare).unwrap().remove(0)
+    };
+    let (_, wanted) = run(kernels::REFERENCE, InstructionSet::PORTABLE);
+    vector_sets().for_each(|set| assert_close(&run(&no_fallback(), set), &wanted, [0.0; 2], case));
+}
+
+#[test]
+fn additions_are_exact_for_every_pair_of_inputs() {
+    let (a, b): (Vec<_>, Vec<_>) = (0..=u16::MAX).map(|pair| (pair as i8, (pair >> 8) as i8)).unzip();
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..60 {
+        // Powers of two make many sums exact ties.
+        let mut rescale =
+            |shifts| Rescale::new(if rng.u8(..4) == 0 { 1 << 30 } else { rng.i32(1 << 30..) }, rng.i8(shifts));
+        let (by_a, by_b, output) = (rescale(-1..1), rescale(-6..1), rescale(-22..-13));
+        let add = QAdd { a: by_a, b: by_b, output, clamp: Default::default(), subtract: rng.u8(..2) };
+        let [a_type, b_type, sum_type] =
+            [(); 3].map(|()| TensorType::new(ElementType::I8, [1 << 16]).quantized(1.0, rng.i8(..).into()));
+        let mut builder = Builder::new();
+        let mut graph = builder.graph("main");
+        let inputs = [a_type, b_type].map(|ty| graph.input(ty).unwrap());
+        let sum = graph.quantized_node(Op::QAdd(add), &inputs, sum_type.quantization).unwrap();
+        graph.finish(&[sum]).unwrap();
+        assert_all_agree(builder, &[&a, &b], &|| std::format!("{add:?}"));
+    }
+}
+
+/// Winograd's transform has 26 bits for a sum. These are the largest that fit, and the smallest that do not.
+#[test]
+fn the_largest_sums_of_a_3x3_layer_are_exact() {
+    for (channels, weight) in [(224, -128i8), (240, -121), (240, -122), (240, 127)] {
+        let x = TensorType::new(ElementType::I8, [1, 18, 18, channels]).quantized(1.0, 0);
+        let mut builder = Builder::new();
+        let weights = Constant::collect([16, 3, 3, channels], (0..16 * 9 * channels).map(|_| weight));
+        let constants = [
+            weights.packed(Packing::blocked(16, 4)).unwrap(),
+            Constant::new([16], &[0i32; 16]),
+            Constant::new([1], &[1i32 << 30]),
+        ];
+        let [weights, bias, multipliers] = constants.map(|constant| builder.constant(constant).unwrap());
+        let mut graph = builder.graph("main");
+        let inputs = [graph.input(x).unwrap(), weights, bias, multipliers];
+        let y = graph.quantized_node(Op::QConv(Default::default(), &[-19]), &inputs, x.quantization).unwrap();
+        graph.set_scratch(y, 1 << 20).unwrap();
+        graph.finish(&[y]).unwrap();
+        assert_all_agree(builder, &[&std::vec![-128; 18 * 18 * channels as usize]], &|| {
+            std::format!("{channels}, {weight}")
+        });
     }
 }

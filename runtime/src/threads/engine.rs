@@ -4,7 +4,7 @@ use rayon_core::ThreadPool;
 
 use super::Threads;
 use crate::call::Call;
-use crate::simd::Crew;
+use crate::simd::{Crew, Followers};
 use crate::{InstructionSet, Session};
 
 /// A graph with fewer multiply-accumulates than this ends before another thread could wake.
@@ -31,11 +31,13 @@ impl<'a> Engine<'a> {
     }
 
     /// Runs a node on a vector kernel, or writes nothing and gives `None`.
-    pub(crate) fn run(&self, call: &mut Call<'_>) -> Option<()> {
+    ///
+    /// It may run some of the followers as well, and gives how many.
+    pub(crate) fn run<'c>(&self, call: &mut Call<'c>, followers: &'c Followers<'c>) -> Option<usize> {
         let pool = self.threads.and_then(|threads| threads.pool.get()?.as_ref());
         let current_pool = pool.filter(|pool| pool.current_thread_index().is_some());
         let threads = current_pool.map_or(1, ThreadPool::current_num_threads);
-        self.instruction_set.run(call, Crew { threads, least_work: self.least_work })
+        self.instruction_set.run(call, followers, Crew { threads, least_work: self.least_work })
     }
 }
 

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::format::Element;
 use crate::format::op::{Activation, Clamp, Op};
 use crate::simd::activation::split;
-use crate::simd::isa::{Isa, LANES, Windows, load};
+use crate::simd::isa::{Isa, LANES, Panel, STEP, Windows, load};
 use crate::simd::node::Node;
 
 /// The sums of a filter, and how they start and end. A block is named by its first output channel.
@@ -13,8 +13,6 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
     type Sum: Copy;
     /// A vector of inputs or of outputs.
     type Vector: Copy;
-    /// A vector of depthwise weights.
-    type Tap: Copy;
     /// What turns one block's sums into outputs.
     type Ending: Copy;
 
@@ -25,23 +23,6 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
     fn bias(&self, v: V, block: usize) -> Self::Sum;
     fn ending(&self, v: V, block: usize) -> Self::Ending;
     fn finish<const ROWS: usize>(&self, v: V, sums: [Self::Sum; ROWS], ending: &Self::Ending) -> [Self::Vector; ROWS];
-    fn tap(&self, v: V, weights: Self::Vector) -> Self::Tap;
-    fn multiply_add(v: V, x: Self::Vector, tap: Self::Tap, sum: Self::Sum) -> Self::Sum;
-
-    /// Nine of those at once, for weights with no zero point.
-    #[inline(always)]
-    fn multiply_add_nine(
-        &self,
-        v: V,
-        x: [Self::Vector; 9],
-        weights: [Self::Vector; 9],
-        mut sum: Self::Sum,
-    ) -> Self::Sum {
-        for (&x, &weights) in x.iter().zip(&weights) {
-            sum = Self::multiply_add(v, x, self.tap(v, weights), sum);
-        }
-        sum
-    }
 
     /// # Safety
     /// Each run must be readable in each row and each block.
@@ -70,11 +51,29 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
     fn less(_: V, sum: Self::Sum, _product: i32) -> Self::Sum {
         sum
     }
+}
 
-    /// What is still to be applied to stored outputs.
-    fn activation(&self) -> Activation {
-        Activation::NONE
-    }
+/// What the layers that are not products of tiles need besides.
+pub(super) trait Untiled<V: Isa>: Arithmetic<V> {
+    /// A vector of weights.
+    type Tap: Copy;
+    /// Four vectors of inputs, or of weights with no zero point, that lie one under another.
+    type Column: Copy;
+
+    fn tap(&self, v: V, weights: Self::Vector) -> Self::Tap;
+    fn multiply_add(v: V, x: Self::Vector, tap: Self::Tap, sum: Self::Sum) -> Self::Sum;
+    fn column(v: V, vectors: [Self::Vector; 4]) -> Self::Column;
+    /// Adds the products of three vectors from `first` on. The other vector of weights must be zeros.
+    fn multiply_add_column(v: V, first: usize, x: Self::Column, weights: Self::Column, sum: Self::Sum) -> Self::Sum;
+    /// Takes from a bias what a column's products will add too much.
+    fn corrected_for_column(v: V, bias: Self::Sum, weights: Self::Column) -> Self::Sum;
+    fn add(v: V, a: Self::Sum, b: Self::Sum) -> Self::Sum;
+
+    /// The products of one row of inputs, as they are stored, and weights with no zero point.
+    ///
+    /// # Safety
+    /// The steps must be readable, in the row and in each block.
+    unsafe fn row_sums<const BLOCKS: usize>(v: V, x: *const u8, steps: usize, weights: Panel) -> [Self::Sum; BLOCKS];
 }
 
 /// The entries of a table for one block, with zeros past its end.
@@ -105,29 +104,27 @@ pub(super) fn bytes_of<T>(block: usize, channels: &Range<usize>) -> Range<usize>
 pub(super) struct Float<'n> {
     bias: &'n [u8],
     limits: [f32; 2],
-    rest: Activation,
 }
 
 impl<'n> Float<'n> {
     /// Sums alone, with no bias and no activation.
-    pub(super) const PLAIN: Self =
-        Self { bias: &[], limits: [f32::NEG_INFINITY, f32::INFINITY], rest: Activation::NONE };
+    pub(super) const PLAIN: Self = Self { bias: &[], limits: [f32::NEG_INFINITY, f32::INFINITY] };
 
-    pub(super) fn new(node: &Node<'n>) -> Option<Self> {
+    /// Also gives what is still to be applied to stored outputs.
+    pub(super) fn new(node: &Node<'n>) -> Option<(Self, Activation)> {
         let (bias, activation) = match node.op {
             Op::Conv(conv) => (node.constant(2)?, conv.activation),
             Op::Dense(dense) => (node.constant(2)?, dense.activation),
             _ => return None,
         };
         let (limits, rest) = split(activation);
-        Some(Self { bias, limits, rest })
+        Some((Self { bias, limits }, rest))
     }
 }
 
 impl<V: Isa> Arithmetic<V> for Float<'_> {
     type Sum = V::Floats;
     type Vector = V::Floats;
-    type Tap = V::Floats;
     type Ending = ();
 
     const ROWS: usize = V::FLOAT_ROWS;
@@ -151,6 +148,21 @@ impl<V: Isa> Arithmetic<V> for Float<'_> {
     }
 
     #[inline(always)]
+    unsafe fn sums<const ROWS: usize, const BLOCKS: usize>(
+        v: V,
+        biases: &[V::Floats; BLOCKS],
+        windows: Windows<'_, ROWS>,
+    ) -> [[V::Floats; BLOCKS]; ROWS] {
+        // SAFETY: the caller's promise.
+        unsafe { v.float_sums(biases, windows) }
+    }
+}
+
+impl<V: Isa> Untiled<V> for Float<'_> {
+    type Tap = V::Floats;
+    type Column = [V::Floats; 4];
+
+    #[inline(always)]
     fn tap(&self, _: V, weights: V::Floats) -> V::Floats {
         weights
     }
@@ -161,17 +173,37 @@ impl<V: Isa> Arithmetic<V> for Float<'_> {
     }
 
     #[inline(always)]
-    unsafe fn sums<const ROWS: usize, const BLOCKS: usize>(
-        v: V,
-        biases: &[V::Floats; BLOCKS],
-        windows: Windows<'_, ROWS>,
-    ) -> [[V::Floats; BLOCKS]; ROWS] {
-        // SAFETY: the caller's promise.
-        unsafe { v.float_sums(biases, windows) }
+    fn column(_: V, vectors: [V::Floats; 4]) -> Self::Column {
+        vectors
     }
 
-    fn activation(&self) -> Activation {
-        self.rest
+    #[inline(always)]
+    fn multiply_add_column(v: V, first: usize, x: Self::Column, weights: Self::Column, sum: V::Floats) -> V::Floats {
+        let three = |[a, b, c, d]: Self::Column| if first == 0 { [a, b, c] } else { [b, c, d] };
+        let (x, weights) = (three(x), three(weights));
+        v.mul_add(x[2], weights[2], v.mul_add(x[1], weights[1], v.mul_add(x[0], weights[0], sum)))
+    }
+
+    #[inline(always)]
+    fn corrected_for_column(_: V, bias: V::Floats, _: Self::Column) -> V::Floats {
+        bias
+    }
+
+    #[inline(always)]
+    fn add(v: V, a: V::Floats, b: V::Floats) -> V::Floats {
+        v.add(a, b)
+    }
+
+    #[inline(always)]
+    unsafe fn row_sums<const BLOCKS: usize>(v: V, x: *const u8, steps: usize, weights: Panel) -> [V::Floats; BLOCKS] {
+        let mut sums = [v.splat(0.0); BLOCKS];
+        for step in 0..steps {
+            for (block, sum) in sums.iter_mut().enumerate() {
+                // SAFETY: the caller's promise.
+                *sum = unsafe { v.mul_add(v.splat(load(x.add(step * STEP))), load(weights.at(step, block)), *sum) };
+            }
+        }
+        sums
     }
 }
 
@@ -198,6 +230,7 @@ pub(super) struct Quantized<'n> {
 }
 
 impl<'n> Quantized<'n> {
+    #[inline(always)]
     pub(super) fn new(node: &Node<'n>) -> Option<Self> {
         let (weight_zero_point, clamp, shifts) = match node.op {
             Op::QConv(conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts),
@@ -234,7 +267,6 @@ impl<'n> Quantized<'n> {
 impl<V: Isa> Arithmetic<V> for Quantized<'_> {
     type Sum = V::Integers;
     type Vector = V::Bytes;
-    type Tap = V::Wide;
     /// The multipliers, and the shifts to the right.
     type Ending = [V::Integers; 2];
 
@@ -294,21 +326,6 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
     }
 
     #[inline(always)]
-    fn tap(&self, v: V, weights: V::Bytes) -> V::Wide {
-        v.widen_weights(weights, self.weight_zero_point)
-    }
-
-    #[inline(always)]
-    fn multiply_add(v: V, x: V::Bytes, tap: V::Wide, sum: V::Integers) -> V::Integers {
-        v.multiply_add_wide(x, tap, sum)
-    }
-
-    #[inline(always)]
-    fn multiply_add_nine(&self, v: V, x: [V::Bytes; 9], weights: [V::Bytes; 9], sum: V::Integers) -> V::Integers {
-        v.multiply_add_nine(x, weights, sum)
-    }
-
-    #[inline(always)]
     unsafe fn sums<const ROWS: usize, const BLOCKS: usize>(
         v: V,
         biases: &[V::Integers; BLOCKS],
@@ -332,5 +349,61 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
     #[inline(always)]
     fn less(v: V, sum: V::Integers, product: i32) -> V::Integers {
         v.wrapping_sub(sum, v.splat_integer(product))
+    }
+}
+
+impl<V: Isa> Untiled<V> for Quantized<'_> {
+    type Tap = V::Wide;
+    type Column = V::Quads;
+
+    #[inline(always)]
+    fn tap(&self, v: V, weights: V::Bytes) -> V::Wide {
+        v.widen_weights(weights, self.weight_zero_point)
+    }
+
+    #[inline(always)]
+    fn multiply_add(v: V, x: V::Bytes, tap: V::Wide, sum: V::Integers) -> V::Integers {
+        v.multiply_add_wide(x, tap, sum)
+    }
+
+    #[inline(always)]
+    fn column(v: V, vectors: [V::Bytes; 4]) -> V::Quads {
+        v.quads(vectors)
+    }
+
+    #[inline(always)]
+    fn multiply_add_column(v: V, _: usize, x: V::Quads, weights: V::Quads, sum: V::Integers) -> V::Integers {
+        v.dot(x, weights, sum)
+    }
+
+    #[inline(always)]
+    fn corrected_for_column(v: V, bias: V::Integers, weights: V::Quads) -> V::Integers {
+        v.wrapping_sub(bias, v.dot(v.quads([v.splat_byte(0); 4]), weights, v.splat_integer(0)))
+    }
+
+    #[inline(always)]
+    fn add(v: V, a: V::Integers, b: V::Integers) -> V::Integers {
+        v.wrapping_add(a, b)
+    }
+
+    /// Inputs and weights change places, so that one excess serves all the blocks.
+    #[inline(always)]
+    unsafe fn row_sums<const BLOCKS: usize>(v: V, x: *const u8, steps: usize, weights: Panel) -> [V::Integers; BLOCKS] {
+        let zeros = v.splat_integer(0);
+        let (mut sums, mut excess) = ([zeros; BLOCKS], zeros);
+        for step in 0..steps {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let x = v.quads_in_lanes(v.splat_integer(load(x.add(step * STEP))));
+                for (block, sum) in sums.iter_mut().enumerate() {
+                    *sum = v.dot(v.quads_in_lanes(load(weights.at(step, block))), x, *sum);
+                }
+                excess = v.dot(v.quads_in_lanes(zeros), x, excess);
+            }
+        }
+        for sum in &mut sums {
+            *sum = v.wrapping_sub(*sum, excess);
+        }
+        sums
     }
 }

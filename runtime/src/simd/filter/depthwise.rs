@@ -1,11 +1,11 @@
-//! Filters each channel of a staged patch on its own, a block of channels at a time.
+//! Filters each channel of a staged patch on its own, a block of channels at a time, for any window.
 
 use core::ops::Range;
 
-use super::arithmetic::Arithmetic;
+use super::arithmetic::Untiled;
 use super::patch::Patch;
 use super::product::write;
-use crate::simd::isa::{Isa, enter, load};
+use crate::simd::isa::{Isa, load};
 
 /// The pixels whose sums grow side by side, which hides the delay of each addition.
 const ROWS: usize = 4;
@@ -26,61 +26,10 @@ pub(super) struct Depthwise<'p, A> {
 impl<A> Depthwise<'_, A> {
     /// # Safety
     /// A whole vector must be readable for each tap, of the weights and of each window, and the channels writable.
+    #[inline(always)]
     pub(super) unsafe fn run<V: Isa>(&self, v: V)
     where
-        A: Arithmetic<V>,
-    {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if self.taps != [3, 3] || self.arithmetic.weight_zero_point() != 0 {
-                enter!(v, self.any_window(v));
-            } else if const { V::MOST_BLOCKS > 1 } {
-                enter!(v, self.three_by_three::<V, ROWS>(v));
-            } else {
-                enter!(v, self.three_by_three::<V, 2>(v));
-            }
-        }
-    }
-
-    /// Keeps the weights in registers.
-    ///
-    /// # Safety
-    /// As for [`run`](Self::run).
-    #[inline(always)]
-    unsafe fn three_by_three<V: Isa, const ROWS: usize>(&self, v: V)
-    where
-        A: Arithmetic<V>,
-    {
-        let Self { arithmetic, patch, offset, .. } = *self;
-        let (channels, [line_step, column_step]) = (self.channels.clone(), patch.tap_steps);
-        let (bias, ending) = (arithmetic.bias(v, channels.start), arithmetic.ending(v, channels.start));
-        // SAFETY: the caller's promise.
-        let weights: [A::Vector; 9] = unsafe { load(self.weights) };
-        for tile in 0..patch.pixels.div_ceil(ROWS) {
-            let mut sums = [bias; ROWS];
-            // SAFETY: the caller's promise.
-            unsafe {
-                let (sources, targets) = patch.tile::<ROWS>(tile * ROWS);
-                for (sum, source) in sums.iter_mut().zip(sources) {
-                    macro_rules! x {
-                        ($tap:literal) => {
-                            load(source.add(offset + $tap / 3 * line_step + $tap % 3 * column_step))
-                        };
-                    }
-                    let x = [x!(0), x!(1), x!(2), x!(3), x!(4), x!(5), x!(6), x!(7), x!(8)];
-                    *sum = arithmetic.multiply_add_nine(v, x, weights, *sum);
-                }
-                write(v, &arithmetic.finish(v, sums, &ending), targets, channels.start, &channels);
-            }
-        }
-    }
-
-    /// # Safety
-    /// As for [`run`](Self::run).
-    #[inline(always)]
-    unsafe fn any_window<V: Isa>(&self, v: V)
-    where
-        A: Arithmetic<V>,
+        A: Untiled<V>,
     {
         let Self { arithmetic, patch, weights, offset, taps: [tap_lines, tap_columns], .. } = *self;
         let (channels, [line_step, column_step]) = (self.channels.clone(), patch.tap_steps);

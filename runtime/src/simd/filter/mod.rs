@@ -8,6 +8,8 @@ mod depthwise;
 mod matmul;
 mod patch;
 mod product;
+mod row;
+mod sliding;
 mod tiling;
 mod weights;
 mod winograd;
@@ -17,22 +19,22 @@ use core::ops::Range;
 
 pub(super) use matmul::mat_mul;
 
-use self::arithmetic::{Arithmetic, Float, Quantized};
+use self::arithmetic::{Float, Quantized, Untiled};
 use self::depthwise::Depthwise;
 use self::patch::{Patch, Stager};
 use self::product::{Product, blocks_at_once};
-use self::tiling::{Layer, MOST_PIXELS, Staging, Tiling};
+use self::sliding::{Image, Slide};
+use self::tiling::{Layer, MOST_PIXELS, Place, Staging, Tiling};
 use self::weights::Weights;
 use self::winograd::Winograd;
 use self::workspace::{ON_STACK, Workspaces};
-use super::activation::activate;
+use super::epilogue::Epilogue;
 use super::isa::{BLOCK_STEP, Isa, LANES, Panel, STEP, enter};
 use super::node::{Node, Tensor};
-use super::plane::Plane;
 use super::tasks::{part, share};
 use crate::Needs;
 use crate::format::TensorType;
-use crate::format::op::Op;
+use crate::format::op::{Activation, Op};
 
 /// Scratch is asked for this many threads. More of them get smaller patches.
 const PLANNED_THREADS: usize = 4;
@@ -51,54 +53,88 @@ pub(super) fn needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &
         len => u32::try_from(len.checked_mul(threads)? + BLOCK_STEP).ok(),
     };
     let least_scratch = scratch(ideal.shrunk_until(&layer, |_| false), 1)?;
-    let for_winograd = Winograd::new(&layer).map_or(0, |winograd| winograd.scratch_len(PLANNED_THREADS) as u32);
     let is_small = op.macs(weights, output) < FEWEST_MACS_FOR_SCRATCH;
+    let winograd = Winograd::new(&layer).filter(|_| !(is_small && layer.size == 1));
+    let for_winograd = winograd.map_or(0, |winograd| winograd.scratch_len(PLANNED_THREADS) as u32);
     let direct = if is_small && least_scratch == 0 { 0 } else { scratch(ideal, PLANNED_THREADS)? };
     Some(Needs { packing: layer.packing(), least_scratch, ideal_scratch: direct.max(for_winograd) })
 }
 
-pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let (x, layer, weights) = layer_of(node)?;
-    let by_winograd = Winograd::new(&layer).and_then(|winograd| winograd.run(v, node, x, weights));
-    by_winograd.or_else(|| run(v, node, x, &layer, weights, Float::new(node)?))
+/// Gives how many of the nodes that follow it has run too.
+pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<usize> {
+    let (arithmetic, activation) = Float::new(node)?;
+    Job::lend(v, node, activation, &|job| winograd::float(v, job, arithmetic).or_else(|| job.run(v, arithmetic)))
 }
 
-pub(super) fn quantized<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
-    let (x, layer, weights) = layer_of(node)?;
-    run(v, node, x, &layer, weights, Quantized::new(node)?)
-}
-
-fn layer_of<'n>(node: &Node<'n>) -> Option<(Tensor<'n>, Layer, Weights<'n>)> {
-    let (x, weights) = (node.input(0)?, node.operand(1)?);
-    let layer = Layer::new(&node.op, &x.operand.ty, &weights.ty, &node.output.operand.ty)?;
-    Weights::new(&weights, &layer).map(|weights| (x, layer, weights))
-}
-
-fn run<V: Isa, A: Arithmetic<V>>(
-    v: V,
-    node: &Node<'_>,
-    x: Tensor<'_>,
-    layer: &Layer,
-    weights: Weights<'_>,
-    arithmetic: A,
-) -> Option<()> {
-    let growth = A::GROWTH.filter(|_| !layer.is_depthwise);
-    let Schedule { tiling, workers, splits } = Schedule::new(node, layer, growth, node.overwrites(&x))?;
-    let stager = Stager { layer, tiling, x, output: node.output, padding: x.operand.zero_point() as u8 };
-    let filter = Filter { v, arithmetic, stager, weights, splits, is_prepared: growth.is_some() };
-    let workspaces = Workspaces::new(node).shared(workers);
-    share(workers, tiling.count(layer) * splits, &|worker, tasks| {
-        let mut patch = Patch::EMPTY;
-        // SAFETY: `share` gives each worker its own number and tasks, and the schedule fits the workspaces.
-        unsafe {
-            workspaces.lend(worker, tiling.workspace_len(layer), &mut |workspace| {
-                for task in &mut *tasks {
-                    filter.task(task, workspace, &mut patch);
-                }
-            });
+/// The same. `products` serves the filter, and `v` what follows it.
+pub(super) fn quantized<V: Isa>(v: impl Isa, products: V, node: &Node<'_>) -> Option<usize> {
+    let arithmetic = enter!(v, Quantized::new(node))?;
+    Job::lend(v, node, Activation::NONE, &|job| {
+        #[cfg(target_arch = "x86_64")]
+        if winograd::quantized(products, job, arithmetic).is_some() {
+            return Some(());
         }
-    });
-    Some(())
+        job.run(products, arithmetic)
+    })
+}
+
+/// A filter that is about to run.
+#[derive(Clone, Copy)]
+struct Job<'j, 'n> {
+    node: &'j Node<'n>,
+    x: Tensor<'j>,
+    layer: &'j Layer,
+    weights: Weights<'j>,
+    is_trailing: bool,
+    epilogue: &'j Epilogue<'j>,
+}
+
+impl Job<'_, '_> {
+    fn lend<V: Isa>(
+        v: V,
+        node: &Node<'_>,
+        activation: Activation,
+        run: &dyn Fn(&Job<'_, '_>) -> Option<()>,
+    ) -> Option<usize> {
+        let (x, weights) = (node.input(0)?, node.operand(1)?);
+        let layer = Layer::new(&node.op, &x.operand.ty, &weights.ty, &node.output.operand.ty)?;
+        let (weights, is_trailing) = (Weights::new(&weights, &layer)?, node.overwrites(&x));
+        Epilogue::lend(v, node, &x, activation, &|epilogue| {
+            run(&Job { node, x, layer: &layer, weights, is_trailing, epilogue })
+        })
+    }
+
+    /// The byte that fills the padding.
+    fn padding(&self) -> u8 {
+        self.x.operand.zero_point() as u8
+    }
+
+    fn run<V: Isa, A: Untiled<V>>(&self, v: V, arithmetic: A) -> Option<()> {
+        let Self { node, x, layer, .. } = *self;
+        let slides = layer.slides() && arithmetic.weight_zero_point() == 0;
+        let unstaged = if slides { sliding::in_place(v, self, arithmetic) } else { row::run(v, self, arithmetic) };
+        if unstaged.is_some() {
+            return Some(());
+        }
+        let growth = A::GROWTH.filter(|_| !layer.is_depthwise);
+        let Schedule { tiling, workers, splits } = Schedule::new(node, layer, growth, self.is_trailing)?;
+        let stager = Stager { layer, tiling, x, output: node.output, padding: self.padding() };
+        let (weights, epilogue) = (self.weights, self.epilogue);
+        let filter = Filter { v, arithmetic, stager, weights, epilogue, splits, slides, is_prepared: growth.is_some() };
+        let workspaces = Workspaces::new(node).shared(workers);
+        share(workers, tiling.count(layer) * splits, &|worker, tasks| {
+            let mut patch = Patch::EMPTY;
+            // SAFETY: `share` gives each worker its own number and tasks, and the schedule fits the workspaces.
+            unsafe {
+                workspaces.lend(worker, tiling.workspace_len(layer), &mut |workspace| {
+                    for task in &mut *tasks {
+                        filter.task(task, workspace, &mut patch);
+                    }
+                });
+            }
+        });
+        Some(())
+    }
 }
 
 /// How a layer is cut into tasks.
@@ -144,23 +180,25 @@ struct Filter<'f, V, A> {
     arithmetic: A,
     stager: Stager<'f>,
     weights: Weights<'f>,
+    epilogue: &'f Epilogue<'f>,
     splits: usize,
+    slides: bool,
     is_prepared: bool,
 }
 
-impl<V: Isa, A: Arithmetic<V>> Filter<'_, V, A> {
+impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
     /// # Safety
     /// No other thread may have this task, and the workspace must have the tiling's `workspace_len`.
     unsafe fn task(&self, task: usize, workspace: &mut [u8], patch: &mut Patch) {
         let (v, Stager { layer, tiling, output, .. }) = (self.v, &self.stager);
         let (staged, room) = workspace.split_at_mut(tiling.staged_len(layer));
         let (number, staged) = (task / self.splits, staged.as_mut_ptr());
-        let (_, lines, columns, part) = tiling.place(layer, number);
+        let place @ &Place { image, ref lines, ref columns, part } = &tiling.place(layer, number);
         let (first, channels) = self.channels(part, task % self.splits);
         // SAFETY: the tiling sized the workspace for this patch, `Weights::new` checked that each block is there, and
         // the channels of these pixels are this task's alone.
         unsafe {
-            let len = enter!(v, self.stager.stage::<V>(number, staged, patch));
+            let len = enter!(v, self.stager.stage::<V>(place, staged, patch));
             let offsets =
                 (self.arithmetic.weight_zero_point() != 0 && !layer.is_depthwise).then(|| self.offsets(patch, staged));
             if self.is_prepared {
@@ -181,9 +219,16 @@ impl<V: Isa, A: Arithmetic<V>> Filter<'_, V, A> {
                     (channels.end - block).div_ceil(LANES)
                 };
                 let blocks = blocks_at_once::<V>(left);
-                if layer.is_depthwise {
-                    let (taps, offset) = ([layer.lines.taps, layer.columns.taps], (block - first) * layer.size);
-                    Depthwise { arithmetic, patch, taps, weights, offset, channels: block..channels.end }.run(v);
+                let (offset, rest) = (block.wrapping_sub(first).wrapping_mul(layer.size), block..channels.end);
+                if self.slides {
+                    let start = patch.sources[0].add(offset);
+                    let x = Image { start, steps: patch.tap_steps, corner: [0; 2], size: [usize::MAX; 2], padding: 0 };
+                    let (to, size) = (patch.targets[0], [lines.len(), columns.len()]);
+                    let to_steps = [layer.columns.outputs * output.pitch, output.pitch];
+                    Slide { arithmetic, x, weights, to, to_steps, size, channels: rest }.run(v, layer.lines.stride);
+                } else if layer.is_depthwise {
+                    let taps = [layer.lines.taps, layer.columns.taps];
+                    enter!(v, Depthwise { arithmetic, patch, taps, weights, offset, channels: rest }.run(v));
                 } else {
                     let weights = Panel { start: weights, step: BLOCK_STEP, block: layer.block_len() };
                     Product { arithmetic, patch, first_input: 0, offsets, weights, block, channels: channels.clone() }
@@ -191,13 +236,8 @@ impl<V: Isa, A: Arithmetic<V>> Filter<'_, V, A> {
                 }
                 block += blocks * LANES;
             }
-            let activation = arithmetic.activation();
-            if !activation.is_none() {
-                for target in patch.targets.iter().step_by(columns.len()).take(lines.len()) {
-                    let start = target.add(channels.start * layer.size);
-                    activate(v, &activation, &Plane::in_place(start, columns.len(), output.pitch, channels.len()));
-                }
-            }
+            let (width, first_line) = (layer.columns.outputs, image * layer.lines.outputs + lines.start);
+            self.epilogue.apply(first_line * width + columns.start, [lines.len(), columns.len()], width, &channels);
         }
     }
 

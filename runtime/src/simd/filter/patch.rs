@@ -3,8 +3,8 @@
 use core::ops::Range;
 use core::ptr::{null, null_mut};
 
-use super::tiling::{Layer, MOST_PIXELS, Staging, Tiling, reach, window_len};
-use crate::simd::isa::{BLOCK_STEP, Isa, STEP, copy};
+use super::tiling::{Layer, MOST_PIXELS, Place, Staging, Tiling, reach, window_len};
+use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, copy, keep_loop_plain, load, store};
 use crate::simd::node::Tensor;
 
 /// Some output pixels, and where their inputs lie.
@@ -18,6 +18,8 @@ pub(super) struct Patch {
     pub(super) tap_steps: [usize; 2],
     /// A window is this many runs, a line of taps apart, of this many steps.
     pub(super) runs: [usize; 2],
+    /// Inputs that a later patch will read, which are worth fetching meanwhile.
+    pub(super) upcoming: Range<*const u8>,
 }
 
 /// What is the same for each patch of a node.
@@ -38,6 +40,7 @@ impl Patch {
         pixels: 0,
         tap_steps: [0; 2],
         runs: [0; 2],
+        upcoming: null()..null(),
     };
 
     /// The sources and the targets of a tile.
@@ -66,15 +69,15 @@ struct Image {
 }
 
 impl Stager<'_> {
-    /// Copies the inputs of patch `number`, and describes it. Gives how many bytes were staged, not yet grown.
+    /// Copies the inputs of a patch, and describes it. Gives how many bytes were staged, not yet grown.
     ///
     /// # Safety
     /// The patch must be one of the tiling's, and `staged` must have its `staged_len`.
     #[inline(always)]
-    pub(super) unsafe fn stage<V: Isa>(&self, number: usize, staged: *mut u8, patch: &mut Patch) -> usize {
+    pub(super) unsafe fn stage<V: Isa>(&self, place: &Place, staged: *mut u8, patch: &mut Patch) -> usize {
         let (layer, growth) = (self.layer, self.tiling.growth);
         let (Layer { lines: down, columns: across, .. }, room) = (layer, layer.part()[0] * layer.size);
-        let (image_number, lines, columns, part) = self.tiling.place(layer, number);
+        let Place { image: image_number, lines, columns, part } = place.clone();
         let image = Image {
             start: self.x.row(image_number * down.inputs * across.inputs).wrapping_add(part * room),
             pitch: self.x.pitch,
@@ -85,44 +88,99 @@ impl Stager<'_> {
             padding: self.padding,
         };
         patch.pixels = lines.len() * columns.len();
-        let (first, pixel_steps, line_len, len) = match self.tiling.staging {
-            Staging::None => (image.start.wrapping_add(columns.start * image.pitch), [0, image.pitch], room, 0),
-            Staging::Lines => {
-                let (height, width) = (reach(down, lines.len()), reach(across, columns.len()));
+        // The patches of a band each fetch a share of the lines under the next. One line is a band of its own.
+        let (next_line, band) =
+            (down.input(lines.end, down.taps - 1).wrapping_sub(down.stride - 1), lines.len() * down.stride);
+        let upcoming = match down.outputs {
+            1 => columns.end * across.stride..(columns.end + columns.len()) * across.stride,
+            _ => {
+                let pixel = |column| next_line.wrapping_mul(across.inputs).wrapping_add(column * across.stride * band);
+                pixel(columns.start)..pixel(columns.end)
+            }
+        };
+        let address = |pixel: usize| image.start.wrapping_add(pixel.min(image.height * image.width) * image.pitch);
+        patch.upcoming = address(upcoming.start)..address(upcoming.end);
+        let (staging, window) = (self.tiling.staging, window_len(layer));
+        let (height, width) = (reach(down, lines.len()), reach(across, columns.len()));
+        let line_steps = [down.stride * width * room, across.stride * room];
+        // Windows spill a little past their ends, so their lines lie further on.
+        let lines_at = if staging == Staging::WindowsOfLines { patch.pixels * window + LANES } else { 0 };
+        // SAFETY: `staged_len` counts these lines, and a window for each pixel.
+        unsafe {
+            if matches!(staging, Staging::Lines | Staging::WindowsOfLines) {
                 let (top, left) = (down.input(lines.start, 0), across.input(columns.start, 0));
                 for line in 0..height {
-                    // SAFETY: `staged_len` counts these lines.
-                    unsafe {
-                        image.copy_line::<V>(top.wrapping_add(line), left, width, staged.add(line * width * room))
-                    };
+                    image.copy_line::<V>(
+                        top.wrapping_add(line),
+                        left,
+                        width,
+                        staged.add(lines_at + line * width * room),
+                    );
                 }
-                let steps = [down.stride * width * room, across.stride * room];
-                (staged.cast_const(), steps, width * room, height * width * room)
             }
-            Staging::Windows => {
-                let window = window_len(layer);
-                // SAFETY: `staged_len` counts a window for each pixel.
-                unsafe { self.copy_windows::<V>(&image, &lines, &columns, staged) };
-                (staged.cast_const(), [columns.len() * window, window], across.taps * room, patch.pixels * window)
+            if staging == Staging::WindowsOfLines {
+                for line in 0..lines.len() {
+                    let (from, to) = (lines_at + line * line_steps[0], line * columns.len() * window);
+                    self.spread::<V>(staged.add(from), [width * room, line_steps[1]], columns.len(), staged.add(to));
+                }
+            } else if staging == Staging::Windows {
+                self.copy_windows::<V>(&image, &lines, &columns, staged);
             }
+        }
+        let (first, pixel_steps, line_len, len) = match staging {
+            Staging::None => (image.start.wrapping_add(columns.start * image.pitch), [0, image.pitch], room, 0),
+            Staging::Lines => (staged.cast_const(), line_steps, width * room, height * width * room),
+            _ => (staged.cast_const(), [columns.len() * window, window], across.taps * room, patch.pixels * window),
         };
         patch.tap_steps = [line_len * growth, room * growth];
         let runs = if self.tiling.staging == Staging::Lines { down.taps } else { 1 };
         patch.runs = [runs, layer.steps() / runs];
 
-        let (sources, targets) = (patch.sources.chunks_mut(columns.len()), patch.targets.chunks_mut(columns.len()));
-        for ((sources, targets), line) in sources.zip(targets).zip(lines.clone()) {
-            let mut source = first.wrapping_add((line - lines.start) * pixel_steps[0] * growth);
-            let mut target = self.output.row((image_number * down.outputs + line) * across.outputs + columns.start);
-            for pixel in sources.iter_mut().zip(targets) {
-                (*pixel.0, *pixel.1) = (source, target);
-                (source, target) =
-                    (source.wrapping_add(pixel_steps[1] * growth), target.wrapping_add(self.output.pitch));
-            }
+        for (count, line) in lines.clone().enumerate() {
+            let (source, pixels) = (
+                first.wrapping_add(count * pixel_steps[0] * growth),
+                count * columns.len()..(count + 1) * columns.len(),
+            );
+            let target = self.output.row((image_number * down.outputs + line) * across.outputs + columns.start);
+            fill(&mut patch.sources, pixels.clone(), |pixel| source.wrapping_add(pixel * pixel_steps[1] * growth));
+            fill(&mut patch.targets, pixels, |pixel| target.wrapping_add(pixel * self.output.pitch));
         }
         repeat(&mut patch.sources, patch.pixels - 1);
         repeat(&mut patch.targets, patch.pixels - 1);
         len
+    }
+
+    /// Makes a line of windows from staged lines, in whole vectors, each of which overwrites the excess of the last.
+    ///
+    /// # Safety
+    /// The lines must be readable and the windows writable, each with a vector to spare.
+    #[inline(always)]
+    unsafe fn spread<V: Isa>(&self, from: *const u8, [line_step, pixel_step]: [usize; 2], pixels: usize, to: *mut u8) {
+        let (lines, run, window) =
+            (self.layer.lines.taps, self.layer.columns.taps * self.layer.inputs, window_len(self.layer));
+        // The first arm is the usual first layer, which is worth unrolling.
+        macro_rules! by_shape {
+            ($($shapes:pat),*) => {
+                match (lines, run) {
+                    $($shapes => for pixel in 0..pixels {
+                        // SAFETY: the caller's promise.
+                        unsafe {
+                            let (from, to) = (from.add(pixel * pixel_step), to.add(pixel * window));
+                            for line in 0..lines {
+                                let (from, to) = (from.add(line * line_step), to.add(line * run));
+                                match run {
+                                    ..=LANES => store(to, load::<V::Bytes>(from)),
+                                    _ => copy::<V>(from, to, run),
+                                }
+                            }
+                            store(to.add(lines * run), [0u8; STEP]);
+                            keep_loop_plain();
+                        }
+                    })*
+                }
+            };
+        }
+        by_shape!((3, ..=LANES), _);
     }
 
     /// # Safety
@@ -228,6 +286,16 @@ unsafe fn copy_runs<V: Isa>(from: (*const u8, usize), to: (*mut u8, usize), coun
         };
     }
     by_length!(BLOCK_STEP.., 32.., 16.., 8.., _);
+}
+
+/// Sets some entries from their distance to the first, a few at a time, and so perhaps a few more.
+#[inline(always)]
+fn fill<T>(entries: &mut [T], wanted: Range<usize>, entry: impl Fn(usize) -> T) {
+    let groups = entries.get_mut(wanted.start..).unwrap_or_default().as_chunks_mut::<{ Patch::SPARE }>().0;
+    for (index, group) in groups.iter_mut().take(wanted.len().div_ceil(Patch::SPARE)).enumerate() {
+        group.iter_mut().enumerate().for_each(|(within, slot)| *slot = entry(index * Patch::SPARE + within));
+        keep_loop_plain();
+    }
 }
 
 /// Copies an entry over the few after it.

@@ -74,13 +74,21 @@ impl<A> Product<'_, A> {
             // A copy of its own, since the compiler cannot tell that no output lies on the original.
             let (product, shape) =
                 (Product { channels: self.channels.clone(), ..*self }, [self.patch.runs, self.patch.tap_steps]);
-            let (patch, mut first) = (self.patch, 0);
+            // The first tiles fetch the blocks that come next, and those after them the next patch's inputs.
+            let (patch, mut first, mut ahead) = (self.patch, 0, self.weights.at(0, BLOCKS));
+            let Range { start: upcoming, end } = patch.upcoming;
             while first < in_tiles {
-                product.tile::<V, ROWS, BLOCKS>(v, shape, first, patch.tile(first), &biases, &endings);
+                product.tile::<V, ROWS, BLOCKS>(v, shape, (first, ahead), patch.tile(first), &biases, &endings);
                 first += ROWS;
+                ahead = match first {
+                    _ if first < BLOCKS * ROWS => ahead.wrapping_add(self.weights.block),
+                    _ if first == BLOCKS * ROWS && upcoming < end => upcoming,
+                    _ if (upcoming..end).contains(&ahead) => ahead.wrapping_add(self.weights.block),
+                    _ => self.weights.start,
+                };
             }
             for pixel in in_tiles..pixels {
-                product.tile::<V, 1, BLOCKS>(v, shape, pixel, patch.tile(pixel), &biases, &endings);
+                product.tile::<V, 1, BLOCKS>(v, shape, (pixel, ahead), patch.tile(pixel), &biases, &endings);
             }
         });
     }
@@ -92,15 +100,13 @@ impl<A> Product<'_, A> {
         &self,
         v: V,
         [[runs, steps], [run_step, _]]: [[usize; 2]; 2],
-        first: usize,
+        (first, ahead): (usize, *const u8),
         (rows, targets): (&[*const u8; ROWS], &[*mut u8; ROWS]),
         biases: &[A::Sum; BLOCKS],
         endings: &[A::Ending; BLOCKS],
     ) where
         A: Arithmetic<V>,
     {
-        // Each of the first tiles fetches one of the blocks that come next.
-        let ahead = self.weights.at(0, BLOCKS + (first / ROWS).min(BLOCKS - 1));
         let (arithmetic, run) =
             (&self.arithmetic, Run { rows, offset: self.first_input, steps, weights: self.weights, ahead });
         // SAFETY: the caller's promise.

@@ -25,6 +25,8 @@ pub(super) enum Staging {
     Lines,
     /// Each pixel's window is copied, and filled out to whole steps.
     Windows,
+    /// The same, by way of the lines, which is quicker where the windows leave no gaps.
+    WindowsOfLines,
 }
 
 /// A filter's sizes, and what follows from them on any processor.
@@ -106,17 +108,34 @@ impl Layer {
         self.channels.div_ceil(self.part()[1])
     }
 
+    /// Whether it is a depthwise layer that has a kernel of its own, if its weights have no zero point.
+    pub(super) fn slides(&self) -> bool {
+        let suits = |axis: &Axis| axis.taps == 3 && axis.dilation == 1 && axis.stride == self.lines.stride;
+        self.is_depthwise && suits(&self.lines) && suits(&self.columns) && self.lines.stride <= 2
+    }
+
     pub(super) fn staging(&self, may_read_in_place: bool) -> Staging {
         let Layer { lines, columns, inputs, is_pointwise, .. } = self;
         let has_gaps = |axis: &Axis| axis.stride > axis.taps || (axis.dilation > 1 && axis.taps > 1);
-        if has_gaps(lines) || has_gaps(columns) || !(self.is_depthwise || (inputs * self.size).is_multiple_of(STEP)) {
+        if has_gaps(lines) || has_gaps(columns) {
             Staging::Windows
+        } else if !(self.is_depthwise || (inputs * self.size).is_multiple_of(STEP)) {
+            Staging::WindowsOfLines
         } else if *is_pointwise && may_read_in_place {
             Staging::None
         } else {
             Staging::Lines
         }
     }
+}
+
+/// Where a patch lies in the output.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub(super) image: usize,
+    pub(super) lines: Range<usize>,
+    pub(super) columns: Range<usize>,
+    pub(super) part: usize,
 }
 
 /// The patches of a layer. They are equal, but for those at its far edges.
@@ -166,17 +185,18 @@ impl Tiling {
         layer.images * self.grid(layer).iter().product::<usize>() * layer.parts()
     }
 
-    /// A patch's image, lines, columns and part. The lines of an image come in order.
-    pub(super) fn place(&self, layer: &Layer, patch: usize) -> (usize, Range<usize>, Range<usize>, usize) {
+    /// The lines of an image come in order.
+    pub(super) fn place(&self, layer: &Layer, patch: usize) -> Place {
         if patch == 0 {
             // Many small layers have no other, and the divisions below would be a good part of their time.
-            return (0, 0..self.lines, 0..self.columns, 0);
+            return Place { image: 0, lines: 0..self.lines, columns: 0..self.columns, part: 0 };
         }
         let (Layer { lines, columns, .. }, [down, across]) = (layer, self.grid(layer));
         let (cell, part) = (patch / layer.parts(), patch % layer.parts());
         let (line, column) = (cell / across % down * self.lines, cell % across * self.columns);
-        let lines = line..lines.outputs.min(line + self.lines);
-        (cell / across / down, lines, column..columns.outputs.min(column + self.columns), part)
+        let (lines, columns) =
+            (line..lines.outputs.min(line + self.lines), column..columns.outputs.min(column + self.columns));
+        Place { image: cell / across / down, lines, columns, part }
     }
 
     /// The workspace that a thread needs: staged inputs, then a block of widened weights.
@@ -188,13 +208,13 @@ impl Tiling {
     /// In whole vectors, with one to spare for reads past the last pixel. It saturates.
     pub(super) fn staged_len(&self, layer: &Layer) -> usize {
         let Layer { lines, columns, .. } = layer;
+        let pixels = reach(lines, self.lines).saturating_mul(reach(columns, self.columns));
+        let of_lines = pixels.saturating_mul(layer.part()[0] * layer.size);
         let len = match self.staging {
             Staging::None => return 0,
-            Staging::Lines => {
-                let pixels = reach(lines, self.lines).saturating_mul(reach(columns, self.columns));
-                pixels.saturating_mul(layer.part()[0] * layer.size)
-            }
+            Staging::Lines => of_lines,
             Staging::Windows => self.pixels() * window_len(layer),
+            Staging::WindowsOfLines => of_lines.saturating_add(self.pixels() * window_len(layer) + LANES),
         };
         (len.div_ceil(BLOCK_STEP) + 1).saturating_mul(BLOCK_STEP * self.growth)
     }

@@ -21,6 +21,11 @@ impl<'w> Weights<'w> {
         (weights.packing == layer.packing()).then_some(Self { data, element: weights.ty.element, block_len })
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn stored_blocks(&self) -> impl Iterator<Item = &[u8]> {
+        self.data.chunks(self.block_len)
+    }
+
     /// The block that starts at channel `first`. Those after it follow, unless it has been widened into `room`.
     #[inline(always)]
     pub(super) fn block(&self, first: usize, room: &mut [u8]) -> *const u8 {

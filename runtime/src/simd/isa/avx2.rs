@@ -45,10 +45,13 @@ unsafe impl Isa for Avx2 {
     type Integers = Integers;
     type Bytes = __m128i;
     type Wide = Integers;
+    /// Two of each four, and the other two, as 16-bit integers.
+    type Quads = [Integers; 2];
 
     const FLOAT_ROWS: usize = 6;
-    const BYTE_ROWS: usize = 4;
+    const BYTE_ROWS: usize = 5;
     const PREPARED_SIZE: Option<usize> = Some(2);
+    const FEWEST_WINOGRAD_INPUTS: usize = 16;
 
     #[inline(always)]
     fn enter<R>(self, work: impl FnOnce() -> R) -> R {
@@ -94,6 +97,11 @@ unsafe impl Isa for Avx2 {
         fn wrapping_mul(a: Integers, b: Integers) -> Integers { halves!(|a, b| _mm256_mullo_epi32(a, b)) }
         fn max_integers(a: Integers, b: Integers) -> Integers { halves!(|a, b| _mm256_max_epi32(a, b)) }
         fn shift_left(x: Integers, bits: Integers) -> Integers { halves!(|x, bits| _mm256_sllv_epi32(x, bits)) }
+        fn shift_down(x: Integers, bits: Integers) -> Integers { halves!(|x, bits| _mm256_srav_epi32(x, bits)) }
+        fn any_lacks(x: Integers, mask: Integers) -> bool {
+            let [low, high] = halves!(|x, mask| _mm256_and_si256(x, mask));
+            _mm256_movemask_epi8(_mm256_cmpeq_epi32(_mm256_min_epu32(low, high), _mm256_setzero_si256())) != 0
+        }
         fn multiply(x: Integers, multiplier: Integers) -> Integers {
             let half = _mm256_set1_epi64x(1 << 30);
             halves!(|x, multiplier| {
@@ -140,7 +148,19 @@ unsafe impl Isa for Avx2 {
             halves!(|weights| _mm256_and_si256(_mm256_sub_epi32(weights, zero_point), _mm256_set1_epi32(0xFFFF)))
         }
         fn multiply_add_wide(x: __m128i, weights: Integers, sum: Integers) -> Integers {
-            let x = Self(()).extend(x);
+            Self(()).dot_pairs(Self(()).extend(x), weights, sum)
+        }
+        fn quads(x: [__m128i; 4]) -> [Integers; 2] {
+            let (first, second) = (Self(()).interleave::<1>(x[0], x[1]), Self(()).interleave::<1>(x[2], x[3]));
+            [halves!(|first| _mm256_cvtepi8_epi16(first)), halves!(|second| _mm256_cvtepi8_epi16(second))]
+        }
+        fn quads_in_lanes(x: Integers) -> [Integers; 2] {
+            [halves!(|x| _mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(x))), halves!(|x| _mm256_srai_epi16::<8>(x))]
+        }
+        fn dot(x: [Integers; 2], weights: [Integers; 2], sum: Integers) -> Integers {
+            Self(()).dot_pairs(x[1], weights[1], Self(()).dot_pairs(x[0], weights[0], sum))
+        }
+        fn dot_pairs(x: Integers, weights: Integers, sum: Integers) -> Integers {
             halves!(|x, weights, sum| _mm256_add_epi32(sum, _mm256_madd_epi16(x, weights)))
         }
     }
@@ -193,14 +213,13 @@ unsafe impl Isa for Avx2 {
             |sums, run| unsafe {
                 for step in 0..run.steps {
                     for block in 0..BLOCKS {
-                        let weights: Integers = load(run.weights.at(step, block));
-                        let even = halves!(|weights| _mm256_srai_epi16::<8>(_mm256_slli_epi16::<8>(weights)));
-                        let odd = halves!(|weights| _mm256_srai_epi16::<8>(weights));
-                        for (sums, row) in sums.iter_mut().zip(run.rows) {
-                            let Some(sum) = sums.get_mut(block) else { continue };
-                            for (pair, weights) in [even, odd].into_iter().enumerate() {
-                                let x = _mm256_set1_epi32(load(row.add(run.offset + (2 * step + pair) * STEP)));
-                                *sum = halves!(|weights, sum| _mm256_add_epi32(sum, _mm256_madd_epi16(x, weights)));
+                        for (pair, weights) in
+                            self.quads_in_lanes(load(run.weights.at(step, block))).into_iter().enumerate()
+                        {
+                            for (sums, row) in sums.iter_mut().zip(run.rows) {
+                                let Some(sum) = sums.get_mut(block) else { continue };
+                                let x = self.splat_integer(load(row.add(run.offset + (2 * step + pair) * STEP)));
+                                *sum = self.dot_pairs(x, weights, *sum);
                             }
                         }
                     }

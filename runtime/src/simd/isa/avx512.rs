@@ -5,7 +5,7 @@ use core::mem::transmute_copy;
 use core::ops::Range;
 use std::is_x86_feature_detected as has;
 
-use super::{BLOCK_STEP, Isa, LANES, STEP, Windows, in_fours, load, methods, store};
+use super::{BLOCK_STEP, Isa, LANES, Windows, broadcast_sums, inlined, load, methods, store};
 use crate::format::op::Clamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,20 +15,6 @@ impl Avx512 {
     pub(in crate::simd) fn detect() -> Option<Self> {
         let has_base = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") && has!("bmi2");
         (has_base && has!("avx512vnni") && has!("avx512vbmi")).then_some(Self(()))
-    }
-
-    methods! {
-        fn multiply_add_four(x: [__m128i; 4], weights: [__m128i; 4], sum: __m512i) -> __m512i {
-            let mut by_lane = [_mm512_setzero_si512(); 2];
-            for (by_lane, [a, b, c, d]) in by_lane.iter_mut().zip([x, weights]) {
-                let [ab, cd] = [_mm256_set_m128i(b, a), _mm256_set_m128i(d, c)];
-                let (ab, cd) = (_mm512_castsi256_si512(ab), _mm512_castsi256_si512(cd));
-                *by_lane = _mm512_permutex2var_epi8(ab, transmute_copy(&BY_LANE), cd);
-            }
-            let ([x, weights], gain) = (by_lane, _mm512_set1_epi8(i8::MIN));
-            let excess = _mm512_dpbusd_epi32(_mm512_setzero_si512(), gain, weights);
-            _mm512_dpbusd_epi32(_mm512_sub_epi32(sum, excess), _mm512_xor_si512(x, gain), weights)
-        }
     }
 }
 
@@ -54,11 +40,13 @@ unsafe impl Isa for Avx512 {
     type Integers = __m512i;
     type Bytes = __m128i;
     type Wide = __m512i;
+    type Quads = __m512i;
 
     const MOST_BLOCKS: usize = 4;
     const FLOAT_ROWS: usize = 6;
     const BYTE_ROWS: usize = 6;
     const PREPARED_SIZE: Option<usize> = Some(1);
+    const FEWEST_WINOGRAD_INPUTS: usize = 32;
 
     #[inline(always)]
     fn enter<R>(self, work: impl FnOnce() -> R) -> R {
@@ -104,6 +92,8 @@ unsafe impl Isa for Avx512 {
         fn wrapping_mul(a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
         fn max_integers(a: __m512i, b: __m512i) -> __m512i { _mm512_max_epi32(a, b) }
         fn shift_left(x: __m512i, bits: __m512i) -> __m512i { _mm512_sllv_epi32(x, bits) }
+        fn shift_down(x: __m512i, bits: __m512i) -> __m512i { _mm512_srav_epi32(x, bits) }
+        fn any_lacks(x: __m512i, mask: __m512i) -> bool { _mm512_testn_epi32_mask(x, mask) != 0 }
         fn multiply(x: __m512i, multiplier: __m512i) -> __m512i {
             let half = _mm512_set1_epi64(1 << 30);
             let even = _mm512_add_epi64(_mm512_mul_epi32(x, multiplier), half);
@@ -148,10 +138,17 @@ unsafe impl Isa for Avx512 {
         fn multiply_add_wide(x: __m128i, weights: __m512i, sum: __m512i) -> __m512i {
             _mm512_dpwssd_epi32(sum, _mm512_cvtepi8_epi32(x), weights)
         }
-        fn multiply_add_nine(x: [__m128i; 9], weights: [__m128i; 9], sum: __m512i) -> __m512i {
-            let (v, ([first, second], last), (weights, last_weights)) = (Self(()), in_fours(x), in_fours(weights));
-            let sum = v.multiply_add_four(second, weights[1], v.multiply_add_four(first, weights[0], sum));
-            _mm512_dpwssd_epi32(sum, _mm512_cvtepi8_epi32(last), v.widen_weights(last_weights, 0))
+        fn quads(x: [__m128i; 4]) -> __m512i {
+            let [first, second] = [_mm256_set_m128i(x[1], x[0]), _mm256_set_m128i(x[3], x[2])];
+            let (first, second) = (_mm512_castsi256_si512(first), _mm512_castsi256_si512(second));
+            _mm512_permutex2var_epi8(first, transmute_copy(&BY_LANE), second)
+        }
+        fn quads_in_lanes(x: __m512i) -> __m512i { x }
+        fn dot(x: __m512i, weights: __m512i, sum: __m512i) -> __m512i {
+            _mm512_dpbusd_epi32(sum, _mm512_xor_si512(x, _mm512_set1_epi8(i8::MIN)), weights)
+        }
+        fn dot_pairs(x: __m512i, weights: __m512i, sum: __m512i) -> __m512i {
+            _mm512_dpwssd_epi32(sum, x, weights)
         }
     }
 
@@ -181,10 +178,18 @@ unsafe impl Isa for Avx512 {
                     store(to.add(at), entries!(load::<__m512i>(from.add(at))));
                 }
                 // A wider mask would span the next row, whose load would then wait for this store.
-                for at in (len / 64 * 64..len).step_by(16) {
-                    let left = (len - at).min(16);
-                    let x = _mm512_zextsi128_si512(self.load_first(from.add(at), left));
-                    self.store_part(to.add(at), _mm512_castsi512_si128(entries!(x)), 0..left);
+                let mut at = len / 64 * 64;
+                if len & 32 > 0 {
+                    store(to.add(at), _mm512_castsi512_si256(entries!(_mm512_zextsi256_si512(load(from.add(at))))));
+                    at += 32;
+                }
+                if len & 16 > 0 {
+                    store(to.add(at), _mm512_castsi512_si128(entries!(_mm512_zextsi128_si512(load(from.add(at))))));
+                    at += 16;
+                }
+                if at < len {
+                    let x = _mm512_zextsi128_si512(self.load_first(from.add(at), len % 16));
+                    self.store_part(to.add(at), _mm512_castsi512_si128(entries!(x)), 0..len % 16);
                 }
             }
         }
@@ -220,26 +225,10 @@ unsafe impl Isa for Avx512 {
         biases: &[__m512i; BLOCKS],
         windows: Windows<'_, ROWS>,
     ) -> [[__m512i; BLOCKS]; ROWS] {
-        // SAFETY: `self` proves the instructions, and each step is in its run.
-        windows.sums(
-            biases,
-            #[inline(always)]
-            |sums, run| unsafe {
-                for step in 0..run.steps {
-                    self.prefetch(run.ahead.wrapping_add(step * BLOCK_STEP));
-                    let mut weights = [_mm512_setzero_si512(); BLOCKS];
-                    for (block, weights) in weights.iter_mut().enumerate() {
-                        *weights = load(run.weights.at(step, block));
-                    }
-                    for (sums, row) in sums.iter_mut().zip(run.rows) {
-                        let x = _mm512_set1_epi32(load(row.add(run.offset + step * STEP)));
-                        for (sum, &weights) in sums.iter_mut().zip(&weights) {
-                            *sum = _mm512_dpbusd_epi32(*sum, x, weights);
-                        }
-                    }
-                }
-            },
-        )
+        // SAFETY: `self` proves the instruction, and the caller the runs.
+        unsafe {
+            broadcast_sums(self, biases, windows, inlined!(|x, weights, sum| _mm512_dpbusd_epi32(sum, x, weights)))
+        }
     }
 
     #[inline(always)]

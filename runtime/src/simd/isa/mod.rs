@@ -13,6 +13,7 @@ mod neon_tile;
 #[cfg(target_arch = "x86_64")]
 mod sse;
 
+use core::mem::transmute_copy;
 use core::ops::Range;
 
 use zerocopy::FromZeros;
@@ -34,7 +35,7 @@ pub(super) struct Run<'r, const ROWS: usize> {
     pub(super) offset: usize,
     pub(super) steps: usize,
     pub(super) weights: Panel,
-    /// Weights that will be needed soon, of which each step may fetch a line into the cache.
+    /// What will be needed soon, of which each step may fetch a line into the cache.
     pub(super) ahead: *const u8,
 }
 
@@ -83,12 +84,14 @@ impl Panel {
 /// # Safety
 /// Only detection may make a value. `Floats` and `Integers` must be 64 bytes and `Bytes` 16, valid for any bits, with
 /// their lanes in memory order.
-pub(super) unsafe trait Isa: Copy + Send + Sync {
+pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     type Floats: Copy;
     type Integers: Copy;
     type Bytes: Copy;
     /// 8-bit integers, ready for [`multiply_add_wide`](Self::multiply_add_wide).
     type Wide: Copy;
+    /// Four 8-bit integers for each lane, ready for [`dot`](Self::dot).
+    type Quads: Copy;
 
     /// The blocks whose sums fit in registers together.
     const MOST_BLOCKS: usize = 1;
@@ -98,6 +101,9 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
     const BYTE_ROWS: usize;
     /// The bytes that [`prepare`](Self::prepare) makes of each input, if products need it.
     const PREPARED_SIZE: Option<usize>;
+    /// The fewest input channels for which 8-bit layers gain by Winograd's transform, which needs 16-bit products.
+    #[cfg(target_arch = "x86_64")]
+    const FEWEST_WINOGRAD_INPUTS: usize;
 
     /// Runs `work` in a function that is compiled for this instruction set. All that it calls must be inlined.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
@@ -105,6 +111,10 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
     /// A hint, for any address.
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
+
+    /// The same, for bytes that are about to be used.
+    #[inline(always)]
+    fn prefetch_near(self, _address: *const u8) {}
 
     fn splat(self, x: f32) -> Self::Floats;
     fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
@@ -133,6 +143,10 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
     fn wrapping_mul(self, a: Self::Integers, b: Self::Integers) -> Self::Integers;
     fn max_integers(self, a: Self::Integers, b: Self::Integers) -> Self::Integers;
     fn shift_left(self, x: Self::Integers, bits: Self::Integers) -> Self::Integers;
+    /// Shifts to the right, rounding down.
+    fn shift_down(self, x: Self::Integers, bits: Self::Integers) -> Self::Integers;
+    /// Whether some lane has none of the bits of `mask`.
+    fn any_lacks(self, x: Self::Integers, mask: Self::Integers) -> bool;
     /// [`fixed::multiply`](crate::fixed::multiply), for a multiplier that is not negative.
     fn multiply(self, x: Self::Integers, multiplier: Self::Integers) -> Self::Integers;
     /// [`fixed::shift_right`](crate::fixed::shift_right) of anything but `i32::MIN`.
@@ -157,6 +171,14 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
     fn interleave<const SIZE: usize>(self, a: Self::Bytes, b: Self::Bytes) -> [Self::Bytes; 2];
     fn widen_weights(self, weights: Self::Bytes, zero_point: i8) -> Self::Wide;
     fn multiply_add_wide(self, x: Self::Bytes, weights: Self::Wide, sum: Self::Integers) -> Self::Integers;
+    fn quads(self, x: [Self::Bytes; 4]) -> Self::Quads;
+    /// The bytes of each lane, perhaps in another order than [`quads`](Self::quads) would give them.
+    fn quads_in_lanes(self, x: Self::Integers) -> Self::Quads;
+    /// Adds each lane's four products, and an excess that depends only on the weights.
+    fn dot(self, x: Self::Quads, weights: Self::Quads, sum: Self::Integers) -> Self::Integers;
+    /// Adds the products of each lane's two 16-bit integers.
+    #[cfg(target_arch = "x86_64")]
+    fn dot_pairs(self, x: Self::Integers, weights: Self::Integers, sum: Self::Integers) -> Self::Integers;
 
     /// Adds the zero point to any `x`, and clamps. This serves where [`saturate`](Self::saturate) never overflows.
     #[inline(always)]
@@ -167,12 +189,6 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
     #[inline(always)]
     fn clamp_bytes(self, x: Self::Bytes, clamp: Clamp) -> Self::Bytes {
         self.min_bytes(self.max_bytes(x, self.splat_byte(clamp.min)), self.splat_byte(clamp.max))
-    }
-
-    /// Nine of [`multiply_add_wide`](Self::multiply_add_wide) at once, for weights with no zero point.
-    #[inline(always)]
-    fn multiply_add_nine(self, x: [Self::Bytes; 9], weights: [Self::Bytes; 9], sum: Self::Integers) -> Self::Integers {
-        multiply_add_each(self, x, weights, sum)
     }
 
     /// Replaces each byte of `rows` rows of `len` by its entry in the table. The pairs are a start and a pitch.
@@ -217,7 +233,7 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
         windows: Windows<'_, ROWS>,
     ) -> [[Self::Floats; BLOCKS]; ROWS] {
         // SAFETY: the caller's promise.
-        unsafe { broadcast_float_sums(self, biases, windows) }
+        unsafe { broadcast_sums(self, biases, windows, inlined!(|x, weights, sum| self.mul_add(x, weights, sum))) }
     }
 
     /// A vector whose first `len` bytes are read, and whose others are zero.
@@ -245,27 +261,17 @@ pub(super) unsafe trait Isa: Copy + Send + Sync {
     }
 }
 
-#[inline(always)]
-fn in_fours<T>([a, b, c, d, e, f, g, h, last]: [T; 9]) -> ([[T; 4]; 2], T) {
-    ([[a, b, c, d], [e, f, g, h]], last)
-}
-
-#[inline(always)]
-fn multiply_add_each<V: Isa>(v: V, x: [V::Bytes; 9], weights: [V::Bytes; 9], mut sum: V::Integers) -> V::Integers {
-    for (&x, &weights) in x.iter().zip(&weights) {
-        sum = v.multiply_add_wide(x, v.widen_weights(weights, 0), sum);
-    }
-    sum
-}
-
+/// The biases plus the products of inputs, each spread over all lanes, and whole vectors of weights.
+///
 /// # Safety
-/// As for [`Isa::float_sums`].
+/// Each run must be readable in each row and each block. `T` must be a vector of 32-bit lanes.
 #[inline(always)]
-unsafe fn broadcast_float_sums<V: Isa, const ROWS: usize, const BLOCKS: usize>(
+pub(super) unsafe fn broadcast_sums<V: Isa, T: Copy, const ROWS: usize, const BLOCKS: usize>(
     v: V,
-    biases: &[V::Floats; BLOCKS],
+    biases: &[T; BLOCKS],
     windows: Windows<'_, ROWS>,
-) -> [[V::Floats; BLOCKS]; ROWS] {
+    multiply_add: impl Fn(T, T, T) -> T,
+) -> [[T; BLOCKS]; ROWS] {
     // SAFETY: each step is in its run.
     windows.sums(
         biases,
@@ -273,14 +279,14 @@ unsafe fn broadcast_float_sums<V: Isa, const ROWS: usize, const BLOCKS: usize>(
         |sums, run| unsafe {
             for step in 0..run.steps {
                 v.prefetch(run.ahead.wrapping_add(step * BLOCK_STEP));
-                let mut weights = [v.splat(0.0); BLOCKS];
+                let mut weights = *biases;
                 for (block, weights) in weights.iter_mut().enumerate() {
                     *weights = load(run.weights.at(step, block));
                 }
                 for (sums, row) in sums.iter_mut().zip(run.rows) {
-                    let x = v.splat(load(row.add(run.offset + step * STEP)));
+                    let x = transmute_copy(&v.splat_integer(load(row.add(run.offset + step * STEP))));
                     for (sum, &weights) in sums.iter_mut().zip(&weights) {
-                        *sum = v.mul_add(x, weights, *sum);
+                        *sum = multiply_add(x, weights, *sum);
                     }
                 }
             }
@@ -304,6 +310,16 @@ pub(super) unsafe fn store<T: Copy>(to: *mut u8, value: T) {
     unsafe { to.cast::<T>().write_unaligned(value) }
 }
 
+/// Keeps the compiler from unrolling or vectorising a loop whose body is already as wide as it should be.
+#[inline(always)]
+pub(super) fn keep_loop_plain() {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: it is no instruction at all.
+    unsafe {
+        core::arch::asm!("", options(nomem, nostack, preserves_flags))
+    }
+}
+
 /// A copy that costs no call, for runs as short as a pixel.
 ///
 /// # Safety
@@ -317,6 +333,7 @@ pub(super) unsafe fn copy<V: Isa>(from: *const u8, to: *mut u8, len: usize) {
         while at < last {
             store(to.add(at), load::<V::Integers>(from.add(at)));
             at += BLOCK_STEP;
+            keep_loop_plain();
         }
         store(to.add(last), load::<V::Integers>(from.add(last)));
     }
@@ -360,6 +377,17 @@ macro_rules! enter {
 }
 pub(super) use enter;
 
+/// A closure that is compiled into its caller, and so for the caller's instruction set.
+macro_rules! inlined {
+    ($closure:expr) => {
+        core::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+pub(super) use inlined;
+
 /// Defines methods that use only the registers of the instruction set which `self` proves.
 macro_rules! methods {
     ($(
@@ -368,6 +396,7 @@ macro_rules! methods {
         #[inline(always)]
         fn $name $(<const $constant: $kind>)? (self, $($argument: $ty),*) -> $result {
             // SAFETY: `self` proves that the processor has these instructions, and they touch no memory.
+            #[allow(unused_unsafe)]
             unsafe { $body }
         }
     )*};

@@ -5,9 +5,7 @@ use core::arch::asm;
 use core::mem::transmute_copy;
 use std::arch::is_aarch64_feature_detected as has;
 
-use super::{
-    Isa, Run, STEP, Windows, broadcast_float_sums, in_fours, load, methods, multiply_add_each, neon_tile, store,
-};
+use super::{Isa, Run, STEP, Windows, broadcast_sums, inlined, load, methods, neon_tile, store};
 
 type Floats = [float32x4_t; 4];
 type Integers = [int32x4_t; 4];
@@ -92,6 +90,7 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
     type Integers = Integers;
     type Bytes = int8x16_t;
     type Wide = [int16x8_t; 2];
+    type Quads = [int8x16_t; 4];
 
     const FLOAT_ROWS: usize = neon_tile::ROWS;
     const BYTE_ROWS: usize = if DOT { neon_tile::ROWS } else { 4 };
@@ -143,6 +142,11 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
         fn wrapping_mul(a: Integers, b: Integers) -> Integers { quarters!(|a, b| vmulq_s32(a, b)) }
         fn max_integers(a: Integers, b: Integers) -> Integers { quarters!(|a, b| vmaxq_s32(a, b)) }
         fn shift_left(x: Integers, bits: Integers) -> Integers { quarters!(|x, bits| vshlq_s32(x, bits)) }
+        fn shift_down(x: Integers, bits: Integers) -> Integers { quarters!(|x, bits| vshlq_s32(x, vnegq_s32(bits))) }
+        fn any_lacks(x: Integers, mask: Integers) -> bool {
+            let [a, b, c, d] = quarters!(|x, mask| vreinterpretq_u32_s32(vandq_s32(x, mask)));
+            vminvq_u32(vminq_u32(vminq_u32(a, b), vminq_u32(c, d))) == 0
+        }
         fn multiply(x: Integers, multiplier: Integers) -> Integers {
             quarters!(|x, multiplier| vqrdmulhq_s32(x, multiplier))
         }
@@ -237,27 +241,26 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
     }
 
     #[inline(always)]
-    fn multiply_add_nine(self, x: [int8x16_t; 9], weights: [int8x16_t; 9], sum: Integers) -> Integers {
-        if !DOT {
-            return multiply_add_each(self, x, weights, sum);
+    fn quads(self, x: [int8x16_t; 4]) -> [int8x16_t; 4] {
+        if DOT { by_lane(x) } else { x }
+    }
+
+    #[inline(always)]
+    fn quads_in_lanes(self, x: Integers) -> [int8x16_t; 4] {
+        // SAFETY: `self` proves the instructions, and either way only `x` is read.
+        unsafe { if DOT { transmute_copy(&x) } else { transmute_copy(&vld4q_s8(x.as_ptr().cast())) } }
+    }
+
+    #[inline(always)]
+    fn dot(self, x: [int8x16_t; 4], weights: [int8x16_t; 4], mut sum: Integers) -> Integers {
+        if DOT {
+            // SAFETY: with `DOT`, `self` proves that the processor has `sdot`.
+            return unsafe { quarters!(|sum, x, weights| sdot(sum, x, weights)) };
         }
-        let ((fours, last), (four_weights, last_weights)) = (in_fours(x), in_fours(weights));
-        // SAFETY: with `DOT`, `self` proves that the processor has `sdot`.
-        unsafe {
-            let low = vmull_s8(vget_low_s8(last), vget_low_s8(last_weights));
-            let high = vmull_high_s8(last, last_weights);
-            let mut sum = [
-                vaddw_s16(sum[0], vget_low_s16(low)),
-                vaddw_high_s16(sum[1], low),
-                vaddw_s16(sum[2], vget_low_s16(high)),
-                vaddw_high_s16(sum[3], high),
-            ];
-            for (x, weights) in fours.into_iter().zip(four_weights) {
-                let (x, weights) = (by_lane(x), by_lane(weights));
-                sum = quarters!(|sum, x, weights| sdot(sum, x, weights));
-            }
-            sum
+        for (x, weights) in x.into_iter().zip(weights) {
+            sum = self.multiply_add_wide(x, self.widen_weights(weights, 0), sum);
         }
+        sum
     }
 
     #[inline(always)]
@@ -316,7 +319,9 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
         unsafe {
             match as_tile::<ROWS, BLOCKS>(windows) {
                 Some(tile) => transmute_copy(&neon_tile::of_floats(biases.as_ptr().cast(), tile)),
-                None => broadcast_float_sums(self, biases, windows),
+                None => {
+                    broadcast_sums(self, biases, windows, inlined!(|x, weights, sum| self.mul_add(x, weights, sum)))
+                }
             }
         }
     }
