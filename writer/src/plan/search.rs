@@ -11,6 +11,10 @@ use super::puzzle::{Demand, Puzzle, aligned_down, aligned_up, free_offsets};
 
 const WIDEST_BEAM: usize = 24;
 
+/// In a graph of more nodes than this the beam narrows in proportion, though not below [`NARROW_BEAM`].
+const LONG_GRAPH: usize = 1024;
+const NARROW_BEAM: usize = 4;
+
 /// The beam narrows so that its width times the mean number of live pieces stays below this. In a graph so
 /// crowded that no beam is left, the greedy packing stands.
 const BEAM_AREA: usize = 384;
@@ -44,7 +48,8 @@ struct Search<'p> {
 /// Each block's offset. Of the placements that it finds, this one starves the least work of its ideal scratch.
 pub(super) fn search(puzzle: &Puzzle, demand: Demand, ceiling: i64) -> Option<Vec<i64>> {
     let lives = puzzle.pieces.iter().enumerate().map(|(born, piece)| piece.live_until + 1 - born);
-    let width = (BEAM_AREA * puzzle.pieces.len() / lives.sum::<usize>().max(1)).min(WIDEST_BEAM);
+    let widest = (WIDEST_BEAM * LONG_GRAPH / puzzle.pieces.len().max(1)).clamp(NARROW_BEAM, WIDEST_BEAM);
+    let width = (BEAM_AREA * puzzle.pieces.len() / lives.sum::<usize>().max(1)).min(widest);
     if width < 2 {
         return None;
     }

@@ -15,6 +15,7 @@ use cbm_writer::{Goal, Plan, plan};
 use super::ir::{Graph, Id};
 use crate::{Error, Options};
 use choose::Choices;
+use cut::Cut;
 pub(super) use program::{Operand, Program, Role};
 
 /// What is left of a chip's RAM for the firmware's stack and data, if the model can do without it.
@@ -22,6 +23,9 @@ const FIRMWARE_RAM: u64 = 4096;
 
 /// Of the ways to cut that fit, the fastest of this many is taken. The first may leave too little scratch.
 const FITS_COMPARED: usize = 3;
+
+/// Once the layouts that were found have this many nodes in all, the best of them stands.
+const MOST_NODES_COMPARED: usize = 1 << 13;
 
 /// A program with its plan.
 pub(super) struct Layout<'g> {
@@ -74,24 +78,33 @@ fn in_strips<'g>(uncut: Layout<'g>, whole: &BTreeSet<Id>, aim: u64, goal: Goal) 
     rungs.dedup_by(|(_, higher), (_, lower)| higher == lower);
     // An estimate may be high, so budgets somewhat over the aim are worth a try.
     let least_aim = |budget: u64| budget - budget / 8;
+    // The planner is quick to refuse a size that is plainly too small, so it is told the most that is of use.
+    let within = |cuts: &[Cut], most: u64| Layout::up_to(cut::cut(&uncut.program, cuts)?, goal, most as u32).ok();
 
-    let (near, far) = rungs.split_at(rungs.partition_point(|&(budget, _)| least_aim(budget) <= aim));
-    let (mut fits, mut smallest, mut least_ram) = (Vec::new(), None, uncut.arena_len());
-    for (budget, cuts) in near.iter().rev().chain(far) {
-        if fits.len() == FITS_COMPARED || least_aim(*budget) > least_ram.max(aim) {
+    let near = rungs.iter().rev().filter(|&&(budget, _)| least_aim(budget) <= aim);
+    let (mut fits, mut planned_nodes) = (Vec::new(), 0);
+    for layout in near.filter_map(|(_, cuts)| within(cuts, aim)) {
+        planned_nodes += layout.program.nodes.len();
+        fits.push(layout);
+        if fits.len() == FITS_COMPARED || planned_nodes > MOST_NODES_COMPARED {
             break;
         }
-        let Some(program) = cut::cut(&uncut.program, cuts) else { continue };
-        let Ok(layout) = Layout::up_to(program, goal, aim.max(least_ram - 1) as u32) else { continue };
-        let needed = layout.arena_len().max(least_aim(*budget));
-        if needed <= aim {
-            fits.push(layout);
-        } else if needed < least_ram {
-            smallest = Some(layout);
-        }
-        least_ram = least_ram.min(needed);
     }
-    (fits.into_iter().min_by_key(Layout::duration).or(smallest).unwrap_or(uncut), least_ram)
+    if let Some(fastest) = fits.into_iter().min_by_key(Layout::duration) {
+        return (fastest, aim);
+    }
+
+    let (mut smallest, mut least_ram) = (None, uncut.arena_len());
+    for (budget, cuts) in &rungs {
+        if least_aim(*budget) >= least_ram || planned_nodes > MOST_NODES_COMPARED {
+            break;
+        }
+        let Some(layout) = within(cuts, least_ram - 1) else { continue };
+        planned_nodes += layout.program.nodes.len();
+        least_ram = layout.arena_len().max(least_aim(*budget));
+        smallest = Some(layout);
+    }
+    (smallest.unwrap_or(uncut), least_ram)
 }
 
 impl<'g> Layout<'g> {

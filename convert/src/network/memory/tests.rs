@@ -217,3 +217,20 @@ fn one_tap_convolutions_trail_safely_on_the_least_scratch() -> Result<()> {
     }
     Ok(())
 }
+
+/// Pairs of layers that swell an image of 2 KiB to 32 KiB and shrink it again.
+fn swelling_chain(layers: usize) -> Result<Graph> {
+    let mut cnn = Cnn::new(1);
+    let x = cnn.input(ElementType::I8, [1, 32, 16, 4])?;
+    let y = (0..layers / 2).try_fold(x, |x, _| cnn.same_conv(x, 64, 1, 3).and_then(|x| cnn.same_conv(x, 4, 1, 3)))?;
+    Ok(cnn.finish(&[y]))
+}
+
+#[test]
+fn a_long_chain_converts_in_the_size_that_its_error_names() -> Result<()> {
+    let (short, long) = (swelling_chain(10)?, swelling_chain(600)?);
+    let least = least_ram(&long, "cortex-m4");
+    assert!(least <= least_ram(&short, "cortex-m4") * 9 / 8, "{least}");
+    assert!(layout(&long, "cortex-m4", Some(least)).unwrap().arena_len() <= least);
+    Ok(())
+}
