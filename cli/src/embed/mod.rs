@@ -83,7 +83,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     match output {
         None => write(out).map_err(Into::into).and(file.check_unchanged()),
         Some(output) => output.save(|file| {
-            let mut buffered = std::io::BufWriter::new(file);
+            let mut buffered = std::io::BufWriter::with_capacity(1 << 18, file);
             write(&mut buffered).and_then(|()| buffered.flush())
         }),
     }

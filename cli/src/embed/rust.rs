@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::facts::{Data, Facts, GENERATED, Value};
-use super::text::{hex_list, list, rust_string};
+use super::text::{hex, hex_list, list, rust_string};
 
 /// The path of a kernel, up to its name.
 pub(super) const KERNEL_PREFIX: &str = "cbm_runtime::kernels::";
@@ -38,7 +38,7 @@ pub(super) fn write(out: &mut dyn Write, facts: &Facts<'_>) -> io::Result<()> {
             writeln!(out, "pub static MODEL: &[u8] = {{\n    #[repr(C, align({}))]", facts.model.alignment())?;
             writeln!(out, "    struct Aligned([u8; MODEL_BYTES]);\n    static ALIGNED: Aligned = Aligned(*b\"\\")?;
             for line in facts.model.bytes().chunks(24) {
-                writeln!(out, "        {}\\", line.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>())?;
+                writeln!(out, "        {}\\", hex(line, "\\x", ""))?;
             }
             writeln!(out, "    \");\n    &ALIGNED.0\n}};")
         }

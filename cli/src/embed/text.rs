@@ -33,7 +33,23 @@ pub(super) fn list<T>(items: &[T], spell: impl Fn(&T) -> String) -> String {
 }
 
 pub(super) fn hex_list(bytes: &[u8]) -> String {
-    list(bytes, |byte| format!("{byte:#04x}"))
+    let mut list = hex(bytes, "0x", ", ");
+    list.truncate(list.len().saturating_sub(", ".len()));
+    list
+}
+
+/// Two digits for each byte, between `before` and `after`. `format!` is too slow for the millions in a model.
+#[inline]
+pub(super) fn hex(bytes: &[u8], before: &str, after: &str) -> String {
+    let digit = |value: u8| char::from(b"0123456789abcdef"[usize::from(value)]);
+    let mut text = String::with_capacity(bytes.len() * (before.len() + 2 + after.len()));
+    for byte in bytes {
+        text.push_str(before);
+        text.push(digit(byte >> 4));
+        text.push(digit(byte & 15));
+        text.push_str(after);
+    }
+    text
 }
 
 #[cfg(test)]
