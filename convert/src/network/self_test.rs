@@ -43,8 +43,13 @@ pub(super) fn record(graph: &Graph, builder: &mut Builder<'_>, emitted: &Emitted
         Ok(results)
     };
     let (plain, disturbed) = std::thread::scope(|scope| {
-        let disturbed = checked.iter().any(|&id| is_close(id)).then(|| scope.spawn(|| results(true)));
-        (results(false), disturbed.map(|run| run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        let spawn = || std::thread::Builder::new().spawn_scoped(scope, || results(true));
+        let (thread, plain) = (checked.iter().any(|&id| is_close(id)).then(spawn), results(false));
+        let disturbed = thread.map(|thread| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => results(true),
+        });
+        (plain, disturbed)
     });
     let disturbed = disturbed.transpose()?.unwrap_or_default();
 
