@@ -60,7 +60,8 @@ class Graph:
         """Adds a node, whose shape ONNX's own inference gives."""
         output = Tensor(f"t{len(self.nodes)}", ())
         names = [value.name if isinstance(value, Tensor) else value for value in inputs]
-        self.nodes.append(helper.make_node(operator, names, [output.name], **attributes))
+        unread = [f"{output.name}_indices"] if operator == "TopK" else []
+        self.nodes.append(helper.make_node(operator, names, [output.name, *unread], **attributes))
         inferred = onnx.shape_inference.infer_shapes(self.model([output], typed=False), strict_mode=True)
         shape = tuple(dim.dim_value for dim in inferred.graph.output[0].type.tensor_type.shape.dim)
         if not shape or min(shape) < 1 or math.prod(shape) > LARGEST:
@@ -279,6 +280,52 @@ def classify(g: Graph, x: Tensor) -> Tensor:
     return g.node("Unsqueeze", scores, g.ints([2]))
 
 
+def volume(g: Graph, x: Tensor) -> Tensor:
+    """A 3-D convolution or pool, over the channels too."""
+    if len(x.shape) != 4:
+        raise ValueError("there are too few axes")
+    block = g.node("Reshape", x, g.ints([x.shape[0], groups_of(g, x), -1, *x.shape[2:]]))
+    result = g.random.choice([conv, pool])(g, block)
+    return g.node("Reshape", result, g.ints([x.shape[0], -1, *result.shape[3:]]))
+
+
+def along_axis(g: Graph, x: Tensor) -> Tensor:
+    axis = g.random.randrange(-len(x.shape), len(x.shape))
+    if g.random.random() < 0.5:
+        flags = {flag: g.random.randint(0, 1) for flag in ("exclusive", "reverse")}
+        return g.node("CumSum", x, g.constant(np.array(axis, np.int64)), **flags)
+    count = g.ints([g.random.randint(1, x.shape[axis])])
+    return g.node("TopK", x, count, axis=axis, largest=g.random.randint(0, 1))
+
+
+def assign(g: Graph, x: Tensor) -> Tensor:
+    """How PyTorch spells `y[0, channels] = ...`."""
+    channels = g.random.sample(range(x.shape[1]), g.random.randint(1, x.shape[1]))
+    indices = g.constant(np.array([[0, channel] for channel in channels], np.int64))
+    return g.node("ScatterND", x, indices, g.node("Neg", g.node("GatherND", x, indices)))
+
+
+def einsum(g: Graph, x: Tensor) -> Tensor:
+    own = "abcd"[: len(x.shape)]
+    sizes = dict(zip(own, x.shape, strict=True)) | {"y": 2, "z": 3}
+    other = "".join(g.random.sample(list(sizes), g.random.randint(1, 3)))
+    result = "".join(g.random.sample(sorted({*own, *other}), 3))
+    weights = g.floats(*(sizes[letter] for letter in other), scale=0.3)
+    g.nodes.append(
+        helper.make_node("Einsum", [x.name, weights], [f"e{len(g.nodes)}"], equation=f"{own},{other}->{result}")
+    )
+    return g.node("Reshape", g.nodes[-1].output[0], g.ints([sizes[letter] for letter in result]))
+
+
+def spectrogram(g: Graph, x: Tensor) -> Tensor:
+    signal = g.node("Reshape", x, g.ints([x.shape[0], -1, 1]))
+    length, step = (g.random.randint(2, min(most, max(2, signal.shape[1]))) for most in (20, 9))
+    hop, size = (g.constant(np.array(number, np.int64)) for number in (step, length))
+    if g.random.random() < 0.5:
+        return g.node("STFT", signal, hop, g.floats(length, scale=0.3), size, onesided=g.random.randint(0, 1))
+    return g.node("DFT", signal, size, **g.random.choice([{}, {"inverse": 1}, {"onesided": 1}]))
+
+
 QUANTIZABLE_STEPS: list[Step] = [
     *[conv] * 5,
     *[rectify] * 2,
@@ -286,4 +333,8 @@ QUANTIZABLE_STEPS: list[Step] = [
     *(conv_transpose, pool, activate, squeeze_and_excite, concat, split_and_join, take, pad, regroup, classify),
     *(with_constant, resize, transpose, multiply),
 ]
-ALL_STEPS: list[Step] = [*QUANTIZABLE_STEPS, *[batch_norm, spelled_out_activation] * 2, normalize, reduce, softmax]
+ALL_STEPS: list[Step] = [
+    *QUANTIZABLE_STEPS,
+    *[batch_norm, spelled_out_activation] * 2,
+    *(normalize, reduce, softmax, volume, along_axis, assign, einsum, spectrogram),
+]

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.schema_py_generated import BuiltinOperator
 from cbm_command import Array, Cbm, parser_for, require_same, score
 from tflite_graphs import Graph, Kind, Step
 from tflite_micro.python.tflite_micro import runtime
@@ -21,8 +22,11 @@ def micro(model: bytes, x: Array, count: int) -> list[Array]:
     return [interpreter.get_output(index) for index in range(count)]
 
 
-def litert(model: bytes, x: Array) -> list[Array]:
-    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+def litert(graph: Graph, model: bytes, x: Array) -> list[Array]:
+    # The reference kernel of this operator leaves out the last channel of each window; the optimised one does not.
+    has_lrn = any(code == BuiltinOperator.LOCAL_RESPONSE_NORMALIZATION for code, _ in graph.operators)
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if has_lrn else OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     interpreter.set_tensor(0, x)
     interpreter.invoke()
@@ -38,10 +42,10 @@ def check(cbm: Cbm, kind: Kind, steps: list[Step], most_steps: int, seed: int) -
         require_same(found, micro(model, x, len(found)))
     elif kind == "uint8":
         # LiteRT's unsigned kernels round once in places, and so may be a step off.
-        require_same([y.astype(float) for y in found], [y.astype(float) for y in litert(model, x)], atol=1)
+        require_same([y.astype(float) for y in found], [y.astype(float) for y in litert(graph, model, x)], atol=1)
     else:
         # With dynamic-range weights LiteRT rounds the activations to 8 bits, where CBM keeps them as floats.
-        wanted, share = litert(model, x), 0.05 if kind == "dynamic" else 2e-5
+        wanted, share = litert(graph, model, x), 0.05 if kind == "dynamic" else 2e-5
         require_same(found, wanted, 1e-4, share * max(1, *(float(np.abs(y).max()) for y in wanted)))
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 from tflite_graphs import Graph, Step, Tensor
 
@@ -85,7 +86,8 @@ def activate(g: Graph, x: Tensor) -> Tensor:
         case "TANH":
             return g.node(name, [x], x.shape, g.fixed_mapping(1 / 128, 0))
         case "LEAKY_RELU":
-            return g.node(name, [x], x.shape, g.mapping(), "LeakyRelu", alpha=g.random.uniform(0.01, 0.4))
+            slope = g.random.choice([g.random.uniform(0.01, 0.4), -0.5])
+            return g.node(name, [x], x.shape, g.mapping(), "LeakyRelu", alpha=slope)
         case "PRELU":
             return g.node(name, [x, g.constant(g.noise([1, 1, x.shape[3]]), g.mapping(0.004))], x.shape, g.mapping())
         case _:
@@ -105,6 +107,56 @@ def softmax(g: Graph, x: Tensor) -> Tensor:
     return g.node(
         "SOFTMAX", [x], x.shape, g.fixed_mapping(1 / 256, -128), "Softmax", beta=g.random.choice([1, 1, 0.5, 3])
     )
+
+
+def normalize_rows(g: Graph, x: Tensor) -> Tensor:
+    if g.random.random() < 0.5:
+        return g.node("LOG_SOFTMAX", [x], x.shape, g.fixed_mapping(1 / 16, 127))
+    return g.node("L2_NORMALIZATION", [x], x.shape, g.fixed_mapping(1 / 128, 0), "L2Norm")
+
+
+def divide(g: Graph, x: Tensor) -> Tensor:
+    """TFLite Micro shifts by more than 31 bits unless the divisors are few steps and the output's scale is fine."""
+    divisors = g.numbers.choice([*range(-15, 0), *range(1, 16)], g.random.choice([(1,), x.shape[3:], x.shape]))
+    mapping = g.fixed_mapping(g.random.uniform(0.5, 1) * x.mapping[0] * 2, 0) if x.mapping else None
+    other = g.constant(divisors.astype(g.dtype), mapping)
+    return g.node("DIV", [x, other], x.shape, g.mapping(0.015), "Div", **g.activation())
+
+
+def choose(g: Graph, x: Tensor) -> Tensor:
+    other, condition = g.constant(g.noise(x.shape), x.mapping), g.declare(x.shape, np.dtype(bool), None)
+    if x.mapping is None or x.mapping[0] >= 1:
+        raise ValueError("floats may fall on either side, and TFLite Micro compares only scales below 1")
+    name = g.random.choice(["GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "EQUAL", "NOT_EQUAL"])
+    bound = g.constant(g.noise(x.shape[3:]), g.random.choice([x.mapping, g.mapping(), g.mapping(0.001)]))
+    g.operator(name, [x, bound], [condition], "")
+    return g.node("SELECT_V2", [condition, x, other], x.shape, x.mapping)
+
+
+def along_axis(g: Graph, x: Tensor) -> Tensor:
+    match g.random.choice(["CUMSUM", "TOPK_V2", "LOCAL_RESPONSE_NORMALIZATION", "RFFT2D", "ONE_HOT"]):
+        case "CUMSUM":
+            fields: dict[str, Any] = {flag: g.random.random() < 0.5 for flag in ("exclusive", "reverse")}
+            return g.node("CUMSUM", [x, g.ints(g.random.randint(-3, 3))], x.shape, None, "Cumsum", **fields)
+        case "TOPK_V2":
+            shape = [*x.shape[:3], g.random.randint(1, x.shape[3])]
+            outputs = [g.declare(shape, dtype, None) for dtype in (g.dtype, np.dtype(np.int32))]
+            g.operator("TOPK_V2", [x, g.ints(shape[3])], outputs, "")
+            return outputs[0]
+        case "ONE_HOT":
+            indices, axis = g.ints(g.numbers.integers(-1, 4, (1, 1, 1))), g.random.choice([-1, 1, 2])
+            shape = [x.shape[axis] if other == axis % 4 else 1 for other in range(4)]
+            values = [g.constant(np.array(value, np.float32)) for value in (2, -1)]
+            hot = g.node("ONE_HOT", [indices, g.ints(x.shape[axis]), *values], shape, None, "OneHot", axis=axis)
+            return g.node("MUL", [x, hot], x.shape, None, "Mul")
+        case "RFFT2D":
+            rows, length = math.prod(x.shape[:3]), g.random.choice([4, 8, 16])
+            spectrum = g.declare([1, rows, 1, length // 2 + 1], np.dtype(np.complex64), None)
+            g.operator("RFFT2D", [reshaped(g, x, [1, rows, 1, x.shape[3]]), g.ints([1, length])], [spectrum], "")
+            return g.node("COMPLEX_ABS", [spectrum], spectrum.shape, None)
+        case name:
+            fields = {"radius": g.random.randint(0, 3), "bias": 1.5, "alpha": 0.3, "beta": 0.75}
+            return g.node(name, [x], x.shape, None, "LocalResponseNormalization", **fields)
 
 
 def layer_norm(g: Graph, x: Tensor) -> Tensor:
@@ -221,9 +273,10 @@ def resize(g: Graph, x: Tensor) -> Tensor:
 
 FILTER_STEPS: list[Step] = [conv, conv, conv, fully_connected]
 UNSIGNED_STEPS: list[Step] = [*FILTER_STEPS, pool, arithmetic, pad, strided_slice, split_and_join, rearrange, resize]
-FLOAT_STEPS: list[Step] = [
+COMMON_STEPS: list[Step] = [
     *UNSIGNED_STEPS,
     *(conv, arithmetic, activate, activate, signed_activate, swish, softmax, reduce, extreme),
-    *(transpose_conv, through_batches, resize, layer_norm, self_product, gather),
+    *(transpose_conv, through_batches, resize, layer_norm, self_product, gather, normalize_rows, divide),
 ]
-SIGNED_STEPS: list[Step] = [*FLOAT_STEPS, requantize]
+FLOAT_STEPS: list[Step] = [*COMMON_STEPS, along_axis, along_axis]
+SIGNED_STEPS: list[Step] = [*COMMON_STEPS, requantize, choose]

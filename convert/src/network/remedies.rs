@@ -16,7 +16,10 @@ pub(super) fn unsupported(operator: &str) -> Problem {
         _ if has(&["DynamicQuantize", "ConvInteger", "MatMulInteger"]) => "convert the float model, or a QDQ one",
         _ if has(&["custom operator Flex"]) => "export with TFLite's built-in operators only",
         _ if has(&["com.microsoft.", "com.ms.internal"]) => "convert the model from before ONNX Runtime optimised it",
-        _ if has(&["pkg.onnxscript", "pkg.torch"]) => "inline the model's functions with onnx.inliner",
+        "StatefulPartitionedCall" | "PartitionedCall" | "ComplexAbs" => {
+            "tf2onnx could not translate it, so export to TFLite instead"
+        }
+        _ if has(&["pkg.onnxscript", "pkg.torch", "torch.nn."]) => "inline the model's functions with onnx.inliner",
         "ai.onnx.ml.ZipMap" => "export with the option zipmap=False",
         _ => return "the operator is not supported".into(),
     };

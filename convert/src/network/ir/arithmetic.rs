@@ -23,6 +23,17 @@ impl Graph {
         self.quantized_node(Op::Cast(Cast { to }), &[x], quantization)
     }
 
+    /// The same stored values, for an operator that ignores mappings. They get one mapping, or none if theirs differ.
+    pub(crate) fn alike(&mut self, inputs: &[Id]) -> Result<Vec<Id>> {
+        let mut mappings = inputs.iter().filter_map(|&x| self.ty(x).quantization);
+        let shared = mappings.next().filter(|&first| mappings.all(|other| other == first));
+        let mut relabeled = |x: Id| match self.ty(x) {
+            ty if ty.quantization == shared => Ok(x),
+            ty => self.cast_quantized(x, ty.element, shared),
+        };
+        inputs.iter().map(|&x| relabeled(x)).collect()
+    }
+
     pub(crate) fn activate(&mut self, x: Id, activation: Activation) -> Result<Id> {
         if activation.is_none() { Ok(x) } else { self.node(Op::Unary(activation), &[x]) }
     }

@@ -1,6 +1,6 @@
 //! Operators that slide a filter over a channels-last image.
 
-use cbm_writer::format::op::{Conv, Op, PadMode, Pool, Window};
+use cbm_writer::format::op::{BinaryFn, Conv, Op, PadMode, Pool, Window};
 use cbm_writer::format::wire::U16;
 
 use super::{Graph, Id};
@@ -83,6 +83,29 @@ impl Graph {
 
     pub(crate) fn groups(&self, x: Id, weights: Id) -> u32 {
         self.shape(x).row_len().checked_div(self.shape(weights).row_len()).unwrap_or(0)
+    }
+
+    /// `x * (bias + alpha * m) ^ -beta`, where `m` is the mean square of the `size` nearest entries of `axis`.
+    pub(crate) fn local_response(
+        &mut self,
+        x: Id,
+        axis: usize,
+        size: i64,
+        [alpha, beta, bias]: [f32; 3],
+    ) -> Result<Id> {
+        let (shape, across) = (self.shape(x), Axis::new(size, 1, 1)?);
+        // The mean is an average pool, with that axis as its height.
+        let squares = self.binary(BinaryFn::MUL, x, x)?;
+        let dims = [shape[..axis].iter().product(), shape[axis], 1, shape[axis + 1..].iter().product()];
+        let squares = self.reshape(squares, &dims)?;
+        let margins = [[0, 0], across.same(shape[axis], false).padding, [0, 0], [0, 0]];
+        let padded = self.pad(squares, &margins, PadMode::CONSTANT, None)?;
+        let mean = self.node(Op::AveragePool(Sliding([across, Axis::FLAT]).pool()?), &[padded])?;
+        let mut factor = self.reshape(mean, &shape)?;
+        for (function, number) in [(BinaryFn::MUL, alpha), (BinaryFn::ADD, bias), (BinaryFn::POW, -beta)] {
+            factor = self.binary_scalar(function, factor, number.into())?;
+        }
+        self.binary(BinaryFn::MUL, x, factor)
     }
 
     /// A transposed convolution, whose padding crops the output.

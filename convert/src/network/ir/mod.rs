@@ -5,9 +5,12 @@
 
 mod arithmetic;
 mod constant;
+mod fourier;
 mod image;
 mod indexing;
 mod movement;
+mod operands;
+mod ordering;
 mod resize;
 mod rewrite;
 mod run;
@@ -18,8 +21,10 @@ use bytes::Bytes;
 use cbm_writer::OwnedOp;
 use cbm_writer::format::op::{Op, Operand};
 use cbm_writer::format::{ElementType, Quantization, Shape, TensorType};
+pub(crate) use fourier::Fourier;
 pub(crate) use image::{Axis, Sliding};
 pub(crate) use movement::{axis_index, sizes, span};
+pub(crate) use operands::Operands;
 pub(crate) use resize::Tap;
 pub(crate) use rewrite::Rewriter;
 
@@ -154,7 +159,7 @@ impl Graph {
         if inputs.iter().any(|&id| self.data(id).is_none()) {
             return self.push(ty, Origin::Node { op: op.into(), inputs: inputs.to_vec() });
         }
-        self.spend_operations(self.cost(&op, inputs, &ty))?;
+        self.spend_operations(self.effort(&op, inputs, &ty))?;
         self.spend_bytes(ty.bytes())?;
         let data = self.compute(op, inputs, ty, |id| self.data(id).map(|data| &**data))?.into();
         let scales = self.scales(inputs[0]).filter(|_| moves_elements(&op)).cloned();

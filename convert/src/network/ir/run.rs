@@ -39,7 +39,7 @@ impl Graph {
         let (mut operations, mut peak) = (0u64, live);
         for (id, value) in self.values() {
             let Some((op, inputs)) = self.producer(id).filter(|_| uses[id.0] > 0) else { continue };
-            operations = operations.saturating_add(self.cost(&op, inputs, &value.ty));
+            operations = operations.saturating_add(self.effort(&op, inputs, &value.ty));
             live += value.ty.bytes();
             peak = peak.max(live);
             for &input in inputs.iter().filter(|&&input| !self.is_constant(input)) {
@@ -65,6 +65,14 @@ impl Graph {
         let mut result = vec![0; ty.bytes() as usize];
         cbm_runtime::evaluate(op, &inputs, (ty, &mut result)).map_err(|error| error.to_string())?;
         Ok(result)
+    }
+
+    /// A node's [`cost`](Self::cost) in the time of multiply-accumulates, which are far quicker than other steps.
+    pub(super) fn effort(&self, op: &Op<'_>, inputs: &[Id], output: &TensorType) -> u64 {
+        const MACS_PER_STEP: u64 = 32;
+        let macs = op.macs(&self.ty(inputs[inputs.len().min(2) - 1]), output);
+        let steps = if macs == 0 { self.cost(op, inputs, output) } else { output.shape.elements() };
+        macs.max(steps.saturating_mul(MACS_PER_STEP))
     }
 
     /// About how many steps a node takes.

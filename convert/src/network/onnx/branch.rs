@@ -1,7 +1,7 @@
 //! ONNX's `If`. Exporters emit it where a shape decides, so once shapes are fixed it mostly folds away.
 
 use super::node::Node;
-use crate::network::ir::Id;
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
 /// If the condition depends on an input, both branches run and one result is kept: they have no side effects.

@@ -5,7 +5,7 @@ use cbm_writer::format::op::{Activation, BinaryFn, Comparison, UnaryFn};
 
 use super::node::Node;
 use super::tensors::element_type;
-use crate::network::ir::Id;
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
 pub(super) fn unary(n: &mut Node<'_, '_>, function: UnaryFn) -> Result<Id> {
@@ -61,7 +61,7 @@ pub(super) fn clip(n: &mut Node<'_, '_>) -> Result<Id> {
         x = match (n.optional(position)?, n.optional_float(name)?) {
             (Some(bound), _) if n.len(bound) > 0 => {
                 let scalar = n.reshape(bound, &[])?;
-                n.binary(function, x, scalar)?
+                combine(n, function, &[x, scalar])?
             }
             (_, Some(bound)) => n.binary_scalar(function, x, bound.into())?,
             _ => x,
@@ -70,10 +70,14 @@ pub(super) fn clip(n: &mut Node<'_, '_>) -> Result<Id> {
     Ok(x)
 }
 
-/// Combines all the inputs, from the left.
 pub(super) fn fold(n: &mut Node<'_, '_>, function: BinaryFn) -> Result<Id> {
-    let (first, all) = (n.input(0)?, n.all()?);
-    all[1..].iter().try_fold(first, |result, &next| n.binary(function, result, next))
+    n.all().and_then(|all| combine(n, function, &all))
+}
+
+/// Combines the inputs from the left. To ONNX, quantised ones are plain integers.
+fn combine(n: &mut Node<'_, '_>, function: BinaryFn, inputs: &[Id]) -> Result<Id> {
+    let [first, ref others @ ..] = n.alike(inputs)?[..] else { refuse!("it has no inputs") };
+    others.iter().try_fold(first, |result, &next| n.binary(function, result, next))
 }
 
 pub(super) fn mean(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -82,8 +86,32 @@ pub(super) fn mean(n: &mut Node<'_, '_>) -> Result<Id> {
 }
 
 pub(super) fn compare(n: &mut Node<'_, '_>, comparison: Comparison, swapped: bool) -> Result<Id> {
-    let [a, b] = n.first()?;
-    if swapped { n.compare(comparison, b, a) } else { n.compare(comparison, a, b) }
+    let pair = n.first::<2>().and_then(|pair| n.alike(&pair))?;
+    n.compare(comparison, pair[usize::from(swapped)], pair[usize::from(!swapped)])
+}
+
+pub(super) fn select(n: &mut Node<'_, '_>) -> Result<Id> {
+    let [condition, a, b] = n.first()?;
+    let pair = n.alike(&[a, b])?;
+    n.select(condition, pair[0], pair[1])
+}
+
+pub(super) fn is_infinite(n: &mut Node<'_, '_>) -> Result<Id> {
+    let x = n.input(0)?;
+    let mut tests = Vec::new();
+    for (name, infinity) in [("detect_negative", f64::NEG_INFINITY), ("detect_positive", f64::INFINITY)] {
+        let sought = if n.flag(name, true)? { infinity } else { f64::NAN };
+        let sought = n.scalar_like(x, sought)?;
+        tests.push(n.compare(Comparison::EQUAL, x, sought)?);
+    }
+    combine(n, BinaryFn::MAX, &tests)
+}
+
+/// ONNX does not define it, but tf2onnx writes it for Keras's GELU.
+pub(super) fn erfc(n: &mut Node<'_, '_>) -> Result<Id> {
+    let erf = unary(n, UnaryFn::ERF)?;
+    let one = n.scalar_like(erf, 1.0)?;
+    n.binary(BinaryFn::SUB, one, erf)
 }
 
 pub(super) fn cast(n: &mut Node<'_, '_>) -> Result<Id> {

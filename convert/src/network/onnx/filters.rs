@@ -4,7 +4,7 @@ use cbm_writer::format::ElementType;
 use cbm_writer::format::op::{BinaryFn, Op, PadMode};
 
 use super::node::Node;
-use crate::network::ir::{Axis, Id, Sliding};
+use crate::network::ir::{Axis, Id, Operands, Sliding};
 use crate::network::problem::Result;
 
 /// A 1-D or 2-D tensor as a channels-last image. A 1-D one is one line high.
@@ -32,6 +32,7 @@ fn per_axis(n: &Node<'_, '_>, name: &str, count: usize, default: i64) -> Result<
 
 /// The source's spatial axes, with their explicit padding. `weights` gives the filter's size, if there are any.
 fn axes(n: &Node<'_, '_>, x: Id, weights: Option<Id>) -> Result<Vec<Axis>> {
+    require!((3..=5).contains(&n.rank(x)), "only 1-D, 2-D and 3-D are supported, and this is {}", n.ty(x));
     let count = n.rank(x) - 2;
     let mut taps = per_axis(n, "kernel_shape", count, 0)?;
     if let Some(shape) = weights.map(|weights| n.shape(weights)) {
@@ -40,8 +41,7 @@ fn axes(n: &Node<'_, '_>, x: Id, weights: Option<Id>) -> Result<Vec<Axis>> {
         taps = own;
     }
     let (strides, dilations) = (per_axis(n, "strides", count, 1)?, per_axis(n, "dilations", count, 1)?);
-    let pads =
-        if n.word("auto_pad", "NOTSET")? == "NOTSET" { per_axis(n, "pads", 2 * count, 0)? } else { vec![0; 2 * count] };
+    let pads = per_axis(n, "pads", 2 * count, 0)?;
     let axis =
         |i: usize| Ok(Axis { padding: [pads[i], pads[count + i]], ..Axis::new(taps[i], strides[i], dilations[i])? });
     (0..count).map(axis).collect()
@@ -54,11 +54,16 @@ fn same_padding(n: &Node<'_, '_>) -> Result<Option<bool>> {
 
 fn padded_axes(n: &Node<'_, '_>, x: Id, weights: Option<Id>) -> Result<Vec<Axis>> {
     let (axes, same) = (axes(n, x, weights)?, same_padding(n)?);
-    Ok(axes
-        .into_iter()
-        .zip(&n.shape(x)[2..])
-        .map(|(axis, &size)| same.map_or(axis, |odd_first| axis.same(size, odd_first)))
-        .collect())
+    let padded = |(&axis, &size): (&Axis, &u32)| agreed(n, axis, same.map(|odd_first| axis.same(size, odd_first)));
+    axes.iter().zip(&n.shape(x)[2..]).map(padded).collect()
+}
+
+/// The axis as `auto_pad` has it. Old exporters write `pads` as well, which must be zero or say the same.
+fn agreed(n: &Node<'_, '_>, explicit: Axis, same: Option<Axis>) -> Result<Axis> {
+    let valid = (n.word("auto_pad", "")? == "VALID").then_some(Axis { padding: [0, 0], ..explicit });
+    let axis = same.or(valid).unwrap_or(explicit);
+    require!([[0, 0], axis.padding].contains(&explicit.padding), "its pads contradict its auto_pad; set only one");
+    Ok(axis)
 }
 
 fn sliding(axes: &[Axis]) -> Sliding {
@@ -75,10 +80,30 @@ fn check_groups(n: &Node<'_, '_>, image: Id, weights: Id) -> Result<()> {
 
 pub(super) fn conv(n: &mut Node<'_, '_>) -> Result<Id> {
     let ([x, stored], bias) = (n.first()?, n.optional(2)?);
+    let axes = padded_axes(n, x, Some(stored))?;
+    let [deep, tall, wide] = axes[..] else { return conv_flat(n, [x, stored], bias, &axes) };
+    // In 3-D, each output plane is a sample of its own, whose channels are those of all the planes that it reads.
+    let padded = n.pad(x, &[[0, 0], [0, 0], deep.padding, [0, 0], [0, 0]], PadMode::CONSTANT, None)?;
+    let ([batch, channels, depth, height, width], [outputs, inputs, taps, taps_y, taps_x]) =
+        (n.dims(padded)?, n.dims(stored)?);
+    require!(deep.reach() <= depth.into(), "its filter is deeper than its input");
+    let planes = ((i64::from(depth) - deep.reach()) / deep.stride + 1) as u32;
+    let source = |entry: u32| i64::from(entry / taps) * deep.stride + i64::from(entry % taps) * deep.dilation;
+    let read = n.resize_nearest(padded, 2, planes.saturating_mul(taps), source)?;
+    let (split, merged) =
+        ([batch, channels, planes, taps, height, width], [batch * planes, channels * taps, height, width]);
+    let samples = n.regroup(read, &split, &[0, 2, 1, 3, 4, 5], &merged)?;
+    let weights = n.reshape(stored, &[outputs, inputs * taps, taps_y, taps_x])?;
+    let result = conv_flat(n, [samples, weights], bias, &[tall, wide])?;
+    let [_, _, lines, columns] = n.dims(result)?;
+    let result = n.reshape(result, &[batch, planes, outputs, lines, columns])?;
+    n.transpose(result, &[0, 2, 1, 3, 4])
+}
+
+fn conv_flat(n: &mut Node<'_, '_>, [x, stored]: [Id; 2], bias: Option<Id>, axes: &[Axis]) -> Result<Id> {
     let (image, weights) = (to_image(n, x)?, to_image(n, stored)?);
     check_groups(n, image, weights)?;
-    let window = sliding(&padded_axes(n, x, Some(stored))?).window()?;
-    let result = n.conv(image, weights, bias, window)?;
+    let result = n.conv(image, weights, bias, sliding(axes).window()?)?;
     from_image(n, result, x)
 }
 
@@ -103,12 +128,15 @@ pub(super) fn conv_transpose(n: &mut Node<'_, '_>) -> Result<Id> {
     require!(wanted.is_none_or(|dims| dims.len() == axes.len()), "output_shape has too few numbers");
     for (i, (axis, &size)) in axes.iter_mut().zip(&n.shape(x)[2..]).enumerate() {
         let len = wanted.map(|dims| dims[i].clamp(0, 1 << 31)).or(same.map(|_| i64::from(size) * axis.stride));
-        if let Some(len) = len {
+        let fitted = len.map(|len| {
             // An output longer than the filter reaches grows at its end.
             let total = axis.spread(size) + extra[i] - len;
-            *axis = axis.sharing(total.max(0), same != Some(false));
-            axis.padding[1] += total.min(0);
-        }
+            let mut fitted = axis.sharing(total.max(0), same != Some(false));
+            fitted.padding[1] += total.min(0);
+            fitted
+        });
+        // ONNX lets `output_shape` overrule `pads`.
+        *axis = fitted.filter(|_| wanted.is_some()).map_or_else(|| agreed(n, *axis, fitted), Ok)?;
         axis.padding[1] -= extra[i];
     }
     let result = n.conv_transpose(image, weights, bias, sliding(&axes))?;
@@ -117,8 +145,21 @@ pub(super) fn conv_transpose(n: &mut Node<'_, '_>) -> Result<Id> {
 
 pub(super) fn pool(n: &mut Node<'_, '_>, is_max: bool) -> Result<Id> {
     let x = n.input(0)?;
+    let axes = padded_axes(n, x, None)?;
+    let [batch, channels, depth, height, width] = *n.shape(x) else { return pool_flat(n, x, &axes, is_max) };
+    // In 3-D, it pools across the planes, and then within each.
+    let stacked = n.reshape(x, &[batch, channels, depth, height * width])?;
+    let across = pool_flat(n, stacked, &[axes[0], Axis::FLAT], is_max)?;
+    let [_, _, depth, _] = n.dims(across)?;
+    let planes = n.reshape(across, &[batch, channels * depth, height, width])?;
+    let within = pool_flat(n, planes, &axes[1..], is_max)?;
+    let [_, _, lines, columns] = n.dims(within)?;
+    n.reshape(within, &[batch, channels, depth, lines, columns])
+}
+
+fn pool_flat(n: &mut Node<'_, '_>, x: Id, axes: &[Axis], is_max: bool) -> Result<Id> {
     let mut image = to_image(n, x)?;
-    let (mut sliding, [_, height, width, _]) = (sliding(&padded_axes(n, x, None)?), n.dims(image)?);
+    let (mut sliding, [_, height, width, _]) = (sliding(axes), n.dims(image)?);
     let counts_padding = n.flag("count_include_pad", false)?;
     if counts_padding {
         image = n.pad(image, &[[0, 0], sliding.0[0].padding, sliding.0[1].padding, [0, 0]], PadMode::CONSTANT, None)?;
@@ -168,7 +209,8 @@ pub(super) fn gemm(n: &mut Node<'_, '_>) -> Result<Id> {
         factor => n.binary_scalar(BinaryFn::MUL, x, factor.into()),
     };
     let product = scaled(n, product, "alpha")?;
-    let Some(offset) = n.optional(2)?.filter(|&offset| n.len(offset) > 0) else { return Ok(product) };
+    let is_added = n.float("beta", 1.0)? != 0.0;
+    let Some(offset) = n.optional(2)?.filter(|&offset| is_added && n.len(offset) > 0) else { return Ok(product) };
     let offset = scaled(n, offset, "beta")?;
     n.binary(BinaryFn::ADD, product, offset)
 }

@@ -7,7 +7,7 @@ use cbm_writer::format::op::BinaryFn;
 use super::filters;
 use super::node::Node;
 use super::quantization::Mapping;
-use crate::network::ir::Id;
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
 type Import<'n, 'm> = fn(&mut Node<'n, 'm>) -> Result<Id>;
@@ -63,6 +63,11 @@ pub(super) fn gemm(n: &mut Node<'_, '_>) -> Result<Id> {
     } else {
         n.with_inputs(inputs, filters::gemm)
     }
+}
+
+/// Its default axis is the last in every opset, unlike that of `Softmax`.
+pub(super) fn softmax(n: &mut Node<'_, '_>) -> Result<Id> {
+    unary(n, |n| super::reductions::softmax_of(n, n.int("opset", 13)?, -1, false))
 }
 
 pub(super) fn concat(n: &mut Node<'_, '_>) -> Result<Id> {

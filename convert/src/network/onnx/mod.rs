@@ -1,6 +1,7 @@
 //! Imports ONNX files.
 
 mod branch;
+mod einsum;
 mod elementwise;
 mod filters;
 mod linear;
@@ -8,12 +9,14 @@ mod movement;
 mod node;
 mod normalization;
 pub(super) mod operators;
+mod ordering;
 mod proto;
 mod quantization;
 mod reductions;
 mod resize;
 mod scope;
 mod side_files;
+mod signal;
 mod tensors;
 #[cfg(test)]
 mod tests;

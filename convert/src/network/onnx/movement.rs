@@ -4,7 +4,7 @@ use cbm_writer::format::ElementType;
 use cbm_writer::format::op::PadMode;
 
 use super::node::Node;
-use crate::network::ir::{Id, axis_index, sizes, span};
+use crate::network::ir::{Id, Operands, axis_index, sizes, span};
 use crate::network::problem::Result;
 
 pub(super) fn constant(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -101,6 +101,7 @@ pub(super) fn tile(n: &mut Node<'_, '_>) -> Result<Id> {
 
 pub(super) fn concat(n: &mut Node<'_, '_>) -> Result<Id> {
     let (parts, axis) = (n.all()?, n.optional_int("axis")?.ok_or("it has no axis")?);
+    let parts = n.alike(&parts)?;
     n.concat(&parts, axis)
 }
 
@@ -127,7 +128,10 @@ pub(super) fn slice(n: &mut Node<'_, '_>) -> Result<Id> {
     for (entry, &axis) in axes.iter().enumerate() {
         let axis = axis_index(axis, shape.rank())?;
         // Unlike Python, ONNX keeps a backward slice's start inside the axis.
-        spans[axis] = span(starts[entry].max(-i64::from(shape[axis])), ends[entry], steps[entry], shape[axis])?;
+        let start = starts[entry].max(-i64::from(shape[axis]));
+        // To ONNX Runtime the largest integer means "to the end", even going backward.
+        let is_open = steps[entry] < 0 && [i32::MAX.into(), i64::MAX].contains(&ends[entry]);
+        spans[axis] = span(start, if is_open { i64::MIN } else { ends[entry] }, steps[entry], shape[axis])?;
     }
     n.slice(x, &spans)
 }
@@ -142,6 +146,12 @@ pub(super) fn gather_elements(n: &mut Node<'_, '_>) -> Result<Id> {
     let [x, indices] = n.first()?;
     let axis = n.axis(x, 0)?;
     n.gather_elements(x, axis, indices)
+}
+
+pub(super) fn scatter_elements(n: &mut Node<'_, '_>) -> Result<Id> {
+    let [x, indices, updates] = n.first()?;
+    let axis = n.axis(x, 0)?;
+    n.scatter_elements(x, axis, indices, updates)
 }
 
 /// How scikit-learn's exports turn a class's index into its label. The result has at least two axes.

@@ -8,7 +8,7 @@ use cbm_writer::format::ElementType;
 use super::proto::{self, Attribute};
 use super::scope::Scope;
 use super::tensors;
-use crate::network::ir::{Graph, Id, axis_index};
+use crate::network::ir::{Graph, Id, Operands, axis_index};
 use crate::network::problem::Result;
 
 /// A node's inputs and attributes. It dereferences to the graph.
@@ -63,10 +63,6 @@ impl<'n, 'm> Node<'n, 'm> {
         source.output.iter().map(|output| self.scope.value(&output.name)).collect()
     }
 
-    pub(super) fn input_count(&self) -> usize {
-        self.substitutes.as_ref().map_or(self.proto.input.len(), Vec::len)
-    }
-
     pub(super) fn opset(&self) -> i64 {
         self.scope.opset
     }
@@ -75,27 +71,8 @@ impl<'n, 'm> Node<'n, 'm> {
         self.proto.output.len()
     }
 
-    pub(super) fn optional(&mut self, position: usize) -> Result<Option<Id>> {
-        if let Some(substitutes) = &self.substitutes {
-            return Ok(substitutes.get(position).copied().flatten());
-        }
-        self.proto.input.get(position).filter(|name| !name.is_empty()).map(|name| self.scope.value(name)).transpose()
-    }
-
-    pub(super) fn input(&mut self, position: usize) -> Result<Id> {
-        self.optional(position)?.ok_or("it has too few inputs".into())
-    }
-
-    pub(super) fn first<const COUNT: usize>(&mut self) -> Result<[Id; COUNT]> {
-        let mut inputs = [Id(0); COUNT];
-        for (position, input) in inputs.iter_mut().enumerate() {
-            *input = self.input(position)?;
-        }
-        Ok(inputs)
-    }
-
-    pub(super) fn all(&mut self) -> Result<Vec<Id>> {
-        (0..self.input_count()).map(|position| self.input(position)).collect()
+    pub(super) fn has_optional_outputs(&self) -> bool {
+        self.proto.output.iter().skip(1).any(|name| !name.is_empty())
     }
 
     /// An input's element type, with the width that the source gives its floats.
@@ -170,6 +147,19 @@ impl<'n, 'm> Node<'n, 'm> {
 
     pub(super) fn required_list(&mut self, name: &str, position: usize) -> Result<Vec<i64>> {
         self.list(name, position)?.ok_or_else(|| format!("it has no `{name}`").into())
+    }
+}
+
+impl Operands for Node<'_, '_> {
+    fn input_count(&self) -> usize {
+        self.substitutes.as_ref().map_or(self.proto.input.len(), Vec::len)
+    }
+
+    fn optional(&mut self, position: usize) -> Result<Option<Id>> {
+        if let Some(substitutes) = &self.substitutes {
+            return Ok(substitutes.get(position).copied().flatten());
+        }
+        self.proto.input.get(position).filter(|name| !name.is_empty()).map(|name| self.scope.value(name)).transpose()
     }
 }
 

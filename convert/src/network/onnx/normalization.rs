@@ -1,10 +1,10 @@
 //! ONNX's normalisations, as arithmetic. Channels are on axis 1.
 
-use cbm_writer::format::op::{BinaryFn, Op, PadMode};
+use cbm_writer::format::op::BinaryFn;
 
 use super::node::Node;
 use super::reductions::axes_from;
-use crate::network::ir::{Axis, Id, Sliding};
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
 fn epsilon(n: &Node<'_, '_>) -> Result<f64> {
@@ -20,14 +20,20 @@ fn per_channel(n: &mut Node<'_, '_>, x: Id, scale: Id, offset: Id) -> Result<Id>
     n.binary(BinaryFn::ADD, scaled, offset)
 }
 
+/// Without `spatial`, the statistics are for each element of a sample.
 pub(super) fn batch(n: &mut Node<'_, '_>) -> Result<Id> {
+    require!(!n.has_optional_outputs(), "it is in training mode; export for inference");
     let ([x, gain, bias, mean, variance], epsilon) = (n.first()?, epsilon(n)?);
     let padded = n.binary_scalar(BinaryFn::ADD, variance, epsilon)?;
     let inverse_deviation = n.inverse_root(padded)?;
     let scale = n.binary(BinaryFn::MUL, gain, inverse_deviation)?;
     let scaled_mean = n.binary(BinaryFn::MUL, mean, scale)?;
     let offset = n.binary(BinaryFn::SUB, bias, scaled_mean)?;
-    per_channel(n, x, scale, offset)
+    if n.flag("spatial", true)? || n.rank(scale) + 1 != n.rank(x) {
+        return per_channel(n, x, scale, offset);
+    }
+    let scaled = n.binary(BinaryFn::MUL, x, scale)?;
+    n.binary(BinaryFn::ADD, scaled, offset)
 }
 
 pub(super) fn instance(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -73,20 +79,9 @@ pub(super) fn length(n: &mut Node<'_, '_>) -> Result<Id> {
     n.normalize_length(x, axis, f32::MIN_POSITIVE.into())
 }
 
-/// The mean square over neighbouring channels is an average pool, with the channels as its height.
 pub(super) fn local_response(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, across) = (n.input(0)?, Axis::new(n.int("size", 0)?, 1, 1)?);
-    let (shape, alpha, beta, bias) =
-        (n.shape(x), n.float("alpha", 1e-4)?, n.float("beta", 0.75)?, n.float("bias", 1.0)?);
-    require!(shape.rank() >= 2, "its input has no channels");
-    let squares = n.binary(BinaryFn::MUL, x, x)?;
-    let squares = n.reshape_inferring(squares, &[shape[0].into(), shape[1].into(), 1, -1])?;
-    let margins = [[0, 0], across.same(shape[1], false).padding, [0, 0], [0, 0]];
-    let padded = n.pad(squares, &margins, PadMode::CONSTANT, None)?;
-    let mean = n.node(Op::AveragePool(Sliding([across, Axis::FLAT]).pool()?), &[padded])?;
-    let mut factor = n.reshape(mean, &shape)?;
-    for (function, number) in [(BinaryFn::MUL, alpha), (BinaryFn::ADD, bias), (BinaryFn::POW, -beta)] {
-        factor = n.binary_scalar(function, factor, number.into())?;
-    }
-    n.binary(BinaryFn::MUL, x, factor)
+    let (x, size) = (n.input(0)?, n.int("size", 0)?);
+    let numbers = [n.float("alpha", 1e-4)?, n.float("beta", 0.75)?, n.float("bias", 1.0)?];
+    require!(n.rank(x) >= 2, "its input has no channels");
+    n.local_response(x, 1, size, numbers)
 }

@@ -5,11 +5,11 @@ use cbm_writer::format::op::{BinaryFn, Comparison, ReduceFn, UnaryFn};
 use super::node::Node;
 use super::proto::Attribute;
 use super::reductions::Reduction;
-use super::{branch, linear};
+use super::{branch, einsum, linear, ordering, signal};
 use super::{
     elementwise as e, filters as f, movement as m, normalization as z, quantization as q, reductions as r, resize,
 };
-use crate::network::ir::Id;
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
 pub(super) fn is_standard(domain: &str) -> bool {
@@ -48,19 +48,12 @@ macro_rules! operators {
             match name {
                 $($($name)|+ => Some(Operator {
                     attributes: &[$($($attributes),*)?],
-                    import: |node| outputs(node, $import),
+                    import: |node| node.outputs_of($import),
                 }),)*
                 _ => None,
             }
         }
     };
-}
-
-fn outputs<'n, 'm, T: Into<Vec<Id>>>(
-    node: &mut Node<'n, 'm>,
-    import: impl Fn(&mut Node<'n, 'm>) -> Result<T>,
-) -> Result<Vec<Id>> {
-    import(node).map(Into::into)
 }
 
 const WINDOW: &str = "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations kernel_shape pads strides";
@@ -81,7 +74,7 @@ operators! {
     "Asin" => |n| e::unary(n, UnaryFn::ASIN),
     "Atan" => |n| e::unary(n, UnaryFn::ATAN),
     "AveragePool" [WINDOW, "ceil_mode count_include_pad"] => |n| f::pool(n, false),
-    "BatchNormalization" ["epsilon momentum spatial=1 training_mode=0"] => z::batch,
+    "BatchNormalization" ["epsilon momentum spatial training_mode=0"] => z::batch,
     "Cast" ["to", FLOAT8] => e::cast,
     "CastLike" [FLOAT8] => e::cast_like,
     "Ceil" => |n| e::unary(n, UnaryFn::CEIL),
@@ -94,13 +87,17 @@ operators! {
     "ConvTranspose" [WINDOW, "group output_padding output_shape"] => f::conv_transpose,
     "Cos" => |n| e::unary(n, UnaryFn::COS),
     "Cosh" => |n| e::unary(n, UnaryFn::COSH),
+    "CumSum" ["exclusive reverse"] => ordering::cum_sum,
+    "DFT" ["axis inverse onesided"] => signal::dft,
     "DepthToSpace" ["blocksize mode=DCR|CRD"] => m::depth_to_space,
     "DequantizeLinear" | "com.microsoft.DequantizeLinear" ["axis block_size output_dtype"] => q::dequantize_linear,
     "Div" => |n| e::fold(n, BinaryFn::DIV),
     "Dropout" ["ratio seed"] => m::dropout,
+    "Einsum" ["equation"] => einsum::einsum,
     "Elu" ["alpha"] => |n| e::parametric(n, UnaryFn::ELU, ("alpha", 1.0), ("", 1.0)),
     "Equal" => |n| e::compare(n, Comparison::EQUAL, false),
     "Erf" => |n| e::unary(n, UnaryFn::ERF),
+    "Erfc" => e::erfc,
     "Exp" => |n| e::unary(n, UnaryFn::EXP),
     "Expand" => m::expand,
     "Flatten" ["axis"] => m::flatten,
@@ -120,6 +117,7 @@ operators! {
     "Identity" => |n| n.input(0),
     "If" ["then_branch else_branch"] => branch::choose,
     "InstanceNormalization" ["epsilon"] => z::instance,
+    "IsInf" ["detect_negative detect_positive"] => e::is_infinite,
     "IsNaN" => |n| n.input(0).and_then(|x| n.compare(Comparison::NOT_EQUAL, x, x)),
     "LRN" ["alpha beta bias size"] => z::local_response,
     "LayerNormalization" ["axis epsilon stash_type=1"] => z::layer,
@@ -138,6 +136,7 @@ operators! {
     "Mul" => |n| e::fold(n, BinaryFn::MUL),
     "Neg" => |n| e::unary(n, UnaryFn::NEGATE),
     "Not" => |n| n.input(0).and_then(|x| n.not(x)),
+    "OneHot" ["axis"] => ordering::one_hot,
     "PRelu" => |n| e::fold(n, BinaryFn::PRELU),
     "Pad" ["mode=constant|edge|reflect|wrap pads value"] => m::pad,
     "Pow" => |n| n.first().and_then(|[a, b]| n.power(a, b)),
@@ -145,7 +144,7 @@ operators! {
     "QLinearMatMul" => |n| linear::binary(n, f::matmul),
     "QuantizeLinear" | "com.microsoft.QuantizeLinear" ["axis block_size output_dtype precision=0|1", FLOAT8] => q::quantize_linear,
     "RMSNormalization" ["axis epsilon stash_type=1"] => z::root_mean_square,
-    "Range" => |n| n.first().and_then(|bounds| n.range(bounds)),
+    "Range" ["stash_type"] => |n| n.first().and_then(|bounds| n.range(bounds)),
     "Reciprocal" => |n| e::unary(n, UnaryFn::RECIPROCAL),
     "ReduceL1" [REDUCE] => |n| r::reduce(n, Reduction::L1),
     "ReduceL2" [REDUCE] => |n| r::reduce(n, Reduction::L2),
@@ -161,6 +160,9 @@ operators! {
     "Reshape" ["allowzero"] => m::reshape,
     "Resize" [RESIZE] => resize::resize,
     "Round" => |n| e::unary(n, UnaryFn::ROUND),
+    "STFT" ["onesided"] => signal::stft,
+    "Scatter" | "ScatterElements" ["axis reduction=none"] => m::scatter_elements,
+    "ScatterND" ["reduction=none"] => |n| n.first().and_then(|[x, indices, updates]| n.scatter_nd(x, indices, updates)),
     "Selu" ["alpha gamma"] => |n| e::parametric(n, UnaryFn::ELU, ("alpha", 1.673_263_2), ("gamma", 1.050_701)),
     "Shape" ["start end"] => m::shape,
     "Sigmoid" => |n| e::unary(n, UnaryFn::SIGMOID),
@@ -182,10 +184,12 @@ operators! {
     "Tanh" => |n| e::unary(n, UnaryFn::TANH),
     "ThresholdedRelu" ["alpha"] => e::thresholded_relu,
     "Tile" => m::tile,
+    "TopK" ["axis k largest sorted"] => ordering::top_k,
     "Transpose" ["perm"] => m::transpose,
+    "Trilu" ["upper"] => ordering::triangle,
     "Unsqueeze" ["axes"] => m::unsqueeze,
     "Upsample" ["mode=nearest|linear scales"] => resize::upsample,
-    "Where" => |n| n.first().and_then(|[condition, a, b]| n.select(condition, a, b)),
+    "Where" => e::select,
     "Xor" => |n| e::compare(n, Comparison::NOT_EQUAL, false),
     "ai.onnx.ml.ArrayFeatureExtractor" => m::array_feature_extractor,
     "ai.onnx.ml.Scaler" ["offset scale"] => e::scaler,
@@ -197,4 +201,5 @@ operators! {
     "com.microsoft.QLinearLeakyRelu" ["alpha"] => |n| linear::unary(n, e::leaky_relu),
     "com.microsoft.QLinearMul" => |n| linear::binary(n, |n| e::fold(n, BinaryFn::MUL)),
     "com.microsoft.QLinearSigmoid" => |n| linear::unary(n, |n| e::unary(n, UnaryFn::SIGMOID)),
+    "com.microsoft.QLinearSoftmax" ["axis opset"] => linear::softmax,
 }

@@ -5,7 +5,7 @@ use cbm_writer::format::{ElementType, Quantization};
 
 use super::node::Node;
 use super::tensors::element_type;
-use crate::network::ir::{Id, axis_index};
+use crate::network::ir::{Id, Operands, axis_index};
 use crate::network::problem::Result;
 use crate::network::quant::flipped;
 

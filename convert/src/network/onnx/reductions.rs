@@ -3,7 +3,7 @@
 use cbm_writer::format::op::{ArgMax, BinaryFn, ReduceFn, UnaryFn};
 
 use super::node::Node;
-use crate::network::ir::Id;
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
 #[derive(Clone, Copy)]
@@ -70,11 +70,15 @@ pub(super) fn arg_max(n: &mut Node<'_, '_>, smallest: bool) -> Result<Id> {
     n.arg_max(x, search, keep)
 }
 
-/// Before opset 13, softmax runs over all axes from `axis` on, together.
 pub(super) fn softmax(n: &mut Node<'_, '_>, log: bool) -> Result<Id> {
+    softmax_of(n, n.opset(), if n.opset() < 13 { 1 } else { -1 }, log)
+}
+
+/// Before opset 13, softmax runs over all axes from `axis` on, together.
+pub(super) fn softmax_of(n: &mut Node<'_, '_>, opset: i64, default_axis: i64, log: bool) -> Result<Id> {
     let x = n.input(0)?;
-    let (shape, axis) = (n.shape(x), n.axis(x, if n.opset() < 13 { 1 } else { -1 })?);
-    if n.opset() >= 13 || shape[axis + 1..].iter().all(|&dim| dim == 1) {
+    let (shape, axis) = (n.shape(x), n.axis(x, default_axis)?);
+    if opset >= 13 || shape[axis + 1..].iter().all(|&dim| dim == 1) {
         return n.softmax(x, axis, log);
     }
     let rows = n.reshape(x, &[shape[..axis].iter().product(), shape[axis..].iter().product()])?;

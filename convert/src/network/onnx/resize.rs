@@ -3,7 +3,7 @@
 use cbm_writer::format::op::{Op, Quantize, Rounding};
 
 use super::node::Node;
-use crate::network::ir::{Id, Tap, axis_index};
+use crate::network::ir::{Id, Operands, Tap, axis_index};
 use crate::network::problem::Result;
 
 /// One axis of a resize.
@@ -100,6 +100,10 @@ impl<'m> Method<'m> {
 
     fn apply(&self, n: &mut Node<'_, '_>, mut x: Id, stretches: Vec<Stretch>) -> Result<Id> {
         require!(n.len(x) > 0, "its input is empty");
+        // ONNX Runtime copies a tensor that keeps its shape, whatever the scales.
+        if stretches.iter().all(|stretch| stretch.from == stretch.to) {
+            return Ok(x);
+        }
         let ty = n.ty(x);
         if let Some(quantization) = ty.quantization.filter(|_| self.mode != "nearest") {
             let real = n.dequantize(x)?;

@@ -83,14 +83,15 @@ impl<'m> Scope<'m> {
     /// Adds the nodes that a graph's outputs need, or gives every reason why not.
     pub(super) fn import_nodes(&mut self, source: &'m proto::Graph) -> Vec<Refusal> {
         let mut refusals = Vec::new();
-        for node in needed_nodes(source) {
+        let (nodes, needed) = needed_nodes(source);
+        for node in nodes {
             let operator = match &*node.domain {
                 domain if operators::is_standard(domain) => node.op_type.clone(),
                 domain => format!("{domain}.{}", node.op_type),
             };
             let name = [&node.name].into_iter().chain(&node.output).find(|name| !name.is_empty());
             let name = crate::network::names::shortened(name.map_or("", |name| name));
-            for Problem(reason) in self.import(&operator, node) {
+            for Problem(reason) in self.import(&operator, node, &needed) {
                 refusals.push(Refusal { operator: format!("{operator:.100}"), node: name.to_owned(), reason });
             }
         }
@@ -98,7 +99,7 @@ impl<'m> Scope<'m> {
     }
 
     /// A node after a refused one has no inputs, but its operator and attributes are still checked.
-    fn import(&mut self, operator: &str, source: &'m proto::Node) -> Vec<Problem> {
+    fn import(&mut self, operator: &str, source: &'m proto::Node, needed: &HashSet<&str>) -> Vec<Problem> {
         let Some(found) = operators::find(operator) else {
             return self.lose(source, vec![remedies::unsupported(operator)]);
         };
@@ -113,7 +114,8 @@ impl<'m> Scope<'m> {
         let mut node = Node::new(self, source);
         let (outputs, width) = ((found.import)(&mut node), node.width());
         let defined = outputs.and_then(|outputs| {
-            for (position, name) in source.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let is_read = |name: &str| !name.is_empty() && needed.contains(name);
+            for (position, name) in source.output.iter().enumerate().filter(|(_, name)| is_read(name)) {
                 let value =
                     outputs.get(position).ok_or_else(|| format!("its output number {position} is not supported"))?;
                 self.define(name, *value, width)?;
@@ -133,8 +135,8 @@ impl<'m> Scope<'m> {
     }
 }
 
-/// The nodes that the outputs depend on. The others may use any operator.
-fn needed_nodes(graph: &proto::Graph) -> impl Iterator<Item = &proto::Node> {
+/// The nodes that the outputs depend on, and the names that they read. The others may use any operator.
+fn needed_nodes(graph: &proto::Graph) -> (Vec<&proto::Node>, HashSet<&str>) {
     let mut needed: HashSet<&str> = graph.output.iter().map(|output| &*output.name).collect();
     let mut nodes = Vec::new();
     for node in graph.node.iter().rev() {
@@ -143,7 +145,8 @@ fn needed_nodes(graph: &proto::Graph) -> impl Iterator<Item = &proto::Node> {
             nodes.push(node);
         }
     }
-    nodes.into_iter().rev()
+    nodes.reverse();
+    (nodes, needed)
 }
 
 fn note_reads<'m>(node: &'m proto::Node, names: &mut HashSet<&'m str>) {

@@ -57,6 +57,11 @@ fn on_integers(op: Op<'_>, quantization: Quantization) -> Option<Op<'_>> {
     }
 }
 
+/// Whether a sum of up to `largest` can be multiplied by `gain`. Above 1, that starts with a left shift, which wraps.
+fn fits(largest: f64, gain: f64) -> bool {
+    largest * (2.0 * gain).max(1.0) < f64::from(i32::MAX)
+}
+
 /// Finds integer nodes that give float values as quantised by `to`.
 struct Lowering<'l> {
     graph: &'l mut Graph,
@@ -77,7 +82,10 @@ impl Lowering<'_> {
     fn node(&mut self, real: Id, reach: usize) -> Option<Id> {
         let ((op, inputs), to) = (self.graph.cloned_producer(real)?, self.to);
         let result = match op.get() {
-            Op::Dequantize => self.graph.requantize(inputs[0], to),
+            Op::Dequantize => {
+                let x = Some(inputs[0]).filter(|&x| self.can_rescale(255.0, &[x]))?;
+                self.graph.requantize(x, to)
+            }
             Op::Conv(conv) => self.filter(Filter::Conv(conv.window), &inputs, conv.activation)?,
             Op::Dense(dense) => self.filter(Filter::Dense, &inputs, dense.activation)?,
             Op::Binary(binary) => {
@@ -87,7 +95,7 @@ impl Lowering<'_> {
                     BinaryFn::ADD | BinaryFn::SUB => {
                         self.graph.quantized_add(a, b, binary.function == BinaryFn::SUB, output)
                     }
-                    BinaryFn::MUL => self.graph.quantized_mul(a, b, output),
+                    BinaryFn::MUL if self.can_rescale(255.0 * 255.0, &[a, b]) => self.graph.quantized_mul(a, b, output),
                     _ => return None,
                 }
             }
@@ -96,7 +104,9 @@ impl Lowering<'_> {
                 self.graph.lookup(x, output, |steps| steps)
             }
             Op::Reduce(reduce) if matches!(reduce.function, ReduceFn::SUM | ReduceFn::MEAN) => {
-                let (x, axes) = (self.operand(inputs[0])?, reduce.axes.range().map(|axis| axis as i64));
+                let largest = 255 * self.graph.len(inputs[0]) / self.graph.len(real);
+                let x = self.operand(inputs[0]).filter(|&x| self.can_rescale(largest as f64, &[x]))?;
+                let axes = reduce.axes.range().map(|axis| axis as i64);
                 self.graph.quantized_sum(x, &axes.collect::<Vec<_>>(), true, reduce.function == ReduceFn::MEAN, to)
             }
             Op::AveragePool(pool) => self.average(inputs[0], pool)?,
@@ -125,6 +135,12 @@ impl Lowering<'_> {
         let (result, name) = (result.ok()?, self.graph.name(real).clone());
         self.graph.suggest_name(result, name);
         Some(result)
+    }
+
+    /// Whether a sum of up to `largest` steps, each the product of the scales of `factors`, survives rescaling.
+    fn can_rescale(&self, largest: f64, factors: &[Id]) -> bool {
+        let step: Result<f64> = factors.iter().map(|&x| self.graph.scale(x).map(f64::from)).product();
+        step.is_ok_and(|step| fits(largest, step / f64::from(self.to.scale.get())))
     }
 
     fn output(&self, activation: Activation) -> Option<Output> {
@@ -170,11 +186,14 @@ impl Lowering<'_> {
         let (values, zero_point) = self.recover(inputs[1])?;
         let bias = self.graph.elements::<f32>(inputs[2])?;
         let run = bias.len().checked_div(scales.len()).filter(|run| run * scales.len() == bias.len())?;
-        // Half of the accumulator's range is left for the products.
-        let depth = self.graph.len(values) / bias.len() as u64;
-        let bias = bias.enumerate().map(|(channel, bias)| {
-            let steps = (f64::from(bias) / (input_scale * f64::from(scales[channel / run]))).round();
-            (steps.abs() <= f64::from(1 << 30) && depth <= 1 << 17).then_some(steps as i32)
+        let rows = self.graph.data(values)?.chunks(self.graph.len(values) as usize / bias.len());
+        let bias = bias.zip(rows).enumerate().map(|(channel, (bias, row))| {
+            let step = input_scale * f64::from(scales[channel / run]);
+            let (steps, gain) = (f64::from(bias) / step, step / f64::from(output.quantization.scale.get()));
+            let magnitudes: u64 = row.iter().map(|&weight| u64::from((weight as i8).abs_diff(zero_point))).sum();
+            // A bias that the source keeps as floats may lie between two steps, which the output must not show.
+            let is_near = (steps - steps.round()).abs() * gain <= 0.25;
+            (is_near && fits(steps.abs() + 255.0 * magnitudes as f64, gain)).then_some(steps.round() as i32)
         });
         let weights = QuantizedWeights { values, zero_point, bias: bias.collect::<Option<_>>()?, scales };
         Some(self.graph.quantized_filter(filter, x, &weights, output))
@@ -187,7 +206,8 @@ impl Lowering<'_> {
             return Some(self.graph.node(Op::QAveragePool(pool), &[x]));
         }
         let ([height, width], channels) = (pool.size.map(|taps| taps.get().into()), self.graph.shape(x).row_len());
-        if pool.window.pad_before.iter().chain(&pool.window.pad_after).any(|pad| *pad != 0) {
+        let is_padded = pool.window.pad_before.iter().chain(&pool.window.pad_after).any(|pad| *pad != 0);
+        if is_padded || !self.can_rescale(255.0, &[x]) {
             return None;
         }
         let values = self.graph.collect([channels, height, width, 1], std::iter::repeat(1i8)).ok()?;

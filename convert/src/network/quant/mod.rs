@@ -1,8 +1,12 @@
 //! Builds integer nodes. Every constant is worked out as TFLite Micro does it, down to where it uses `f32` or
 //! `f64`, because a last bit here can be a whole step in a result.
 
+mod division;
 mod filter;
+mod formula;
 pub(crate) mod tables;
+#[cfg(test)]
+mod tests;
 mod wide;
 
 use cbm_writer::format::op::{BinaryFn, Clamp, Op, QAdd, QMul, QSum, Quantize, Rescale, Rounding};

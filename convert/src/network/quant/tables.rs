@@ -9,6 +9,9 @@ use cbm_writer::format::op::Rescale;
 use super::rescale;
 use crate::network::problem::Result;
 
+/// As Q0.
+pub(super) const HALF_ROOT_TWO: i32 = 1_518_500_250;
+
 /// `slope * x` below zero, and `x` above.
 pub(crate) fn leaky_relu(input: f32, output: f32, slope: f32) -> Result<impl Fn(i32) -> i32> {
     let (above, below) = (rescale((input / output).into())?, rescale((input * slope / output).abs().into())?);
@@ -64,6 +67,11 @@ pub(crate) fn hard_swish(input: f32, output: f32) -> Result<impl Fn(i32) -> i32>
     })
 }
 
+/// The square root, which LiteRT rounds down; zero where `x` is negative.
+pub(crate) fn root(input: f32, output: f32) -> impl Fn(i32) -> i32 {
+    move |steps| ((input * steps as f32).sqrt() / output) as i32
+}
+
 /// `1 / sqrt(x)`; the highest value where `x` is not positive.
 pub(crate) fn inverse_root(input: f32, output: f32) -> Result<impl Fn(i32) -> i32> {
     const FRACTION_BITS: i8 = 20;
@@ -82,7 +90,6 @@ pub(crate) fn inverse_root(input: f32, output: f32) -> Result<impl Fn(i32) -> i3
 
 /// For `x` from 2 to 255: five Newton steps in Q3, after scaling by a power of 4.
 fn inverse_root_of(x: i32) -> Rescale {
-    const HALF_ROOT_TWO: i32 = 1_518_500_250;
     let pairs = (x.leading_zeros() as i8 - 1) / 2 - 1;
     let half = shift_right(x << (2 * pairs) >> 1, 1);
     let estimate = (0..5).fold(1 << 28, |y, _| {

@@ -1,6 +1,7 @@
 //! Quantised operators that have no kernel of their own. Plain wide arithmetic gives TFLite Micro's bytes, slowly.
 
-use cbm_writer::format::op::{BinaryFn, Rescale, UnaryFn};
+use cbm_runtime::fixed;
+use cbm_writer::format::op::{BinaryFn, Comparison};
 use cbm_writer::format::{ElementType, Quantization};
 
 use super::rescale;
@@ -12,17 +13,28 @@ impl Graph {
         const HEADROOM: i32 = 7;
         let common = 2.0 * f64::from(self.scale(a)?.max(self.scale(b)?));
         let mut on_common_scale = |x: Id| -> Result<Id> {
-            let (by, zero_point) =
-                (rescale(f64::from(self.scale(x)?) / common)?, self.quantization(x)?.zero_point.get());
-            let entry = |byte: u8| cbm_runtime::fixed::rescale((i32::from(byte as i8) - zero_point) << HEADROOM, by);
-            let (table, bytes) = (self.collect([256], (0..=u8::MAX).map(entry))?, self.cast(x, ElementType::U8)?);
-            self.gather(table, 0, bytes)
+            let by = rescale(f64::from(self.scale(x)?) / common)?;
+            self.widened(x, |steps| fixed::rescale(steps << HEADROOM, by))
         };
         let (a, b) = (on_common_scale(a)?, on_common_scale(b)?);
         let difference = self.binary(BinaryFn::SUB, a, b)?;
         let square = self.binary(BinaryFn::MUL, difference, difference)?;
         let by = rescale(common * common / f64::from((1 << (2 * HEADROOM)) as f32 * to.scale.get()))?;
-        self.requantize_wide(square, by, to)
+        self.formula(to.into(), |formula| formula.stored(square).rescale(by))
+    }
+
+    /// Compares real values, each rounded to a whole number of 1/256ths.
+    pub(crate) fn quantized_compare(&mut self, comparison: Comparison, a: Id, b: Id) -> Result<Id> {
+        if self.quantization(a)? == self.quantization(b)? && self.scale(a)? >= 1.0 / 128.0 {
+            return self.compare(comparison, a, b);
+        }
+        let mut rounded = |x: Id| {
+            let by = rescale(self.scale(x)?.into())?;
+            require!(by.shift <= 15, "the scale of an operand is too large");
+            self.widened(x, |steps| fixed::rescale(steps << 8, by))
+        };
+        let (a, b) = (rounded(a)?, rounded(b)?);
+        self.compare(comparison, a, b)
     }
 
     /// The product of two activations. `f32` sums are exact up to 2^24, so the depth is cut into runs that stay below.
@@ -39,7 +51,8 @@ impl Graph {
             let product = self.cast(product, ElementType::I32)?;
             sum = Some(sum.map_or(Ok(product), |sum| self.binary(BinaryFn::ADD, sum, product))?);
         }
-        self.requantize_wide(sum.ok_or("its matrices are empty")?, by, to)
+        let sum = sum.ok_or("its matrices are empty")?;
+        self.formula(to.into(), |formula| formula.stored(sum).rescale(by))
     }
 
     fn centered(&mut self, x: Id) -> Result<Id> {
@@ -47,24 +60,11 @@ impl Graph {
         self.binary_scalar(BinaryFn::SUB, floats, zero_point.into())
     }
 
-    /// The runtime's `requantize` of `i32` values, step by step in `i64`.
-    fn requantize_wide(&mut self, x: Id, by: Rescale, to: Quantization) -> Result<Id> {
-        let (left, right) = (2f64.powi(by.shift.max(0).into()), 2f64.powi(-i32::from(by.shift.min(0))));
-        let mut x = self.cast(x, ElementType::I64)?;
-        // Division goes toward zero. Lifting the product above zero first makes it go down, as a shift does.
-        let (one, lift) = (2f64.powi(31), 2f64.powi(62));
-        let multiplier = f64::from(by.multiplier.get()) * left;
-        for (function, number) in
-            [(BinaryFn::MUL, multiplier), (BinaryFn::ADD, lift + one / 2.0), (BinaryFn::DIV, one), (BinaryFn::SUB, one)]
-        {
-            x = self.binary_scalar(function, x, number)?;
-        }
-        let sign = self.unary(UnaryFn::SIGN, x)?;
-        let half = self.binary_scalar(BinaryFn::MUL, sign, (right / 2.0).floor())?;
-        let nudged = self.binary(BinaryFn::ADD, x, half)?;
-        let steps = self.binary_scalar(BinaryFn::DIV, nudged, right)?;
-        let stored = self.binary_scalar(BinaryFn::ADD, steps, to.zero_point.get().into())?;
-        let clamped = self.clip(stored, -128.0, 127.0)?;
-        self.cast_quantized(clamped, ElementType::I8, Some(to))
+    /// Applies `function` to each value less the zero point, and gives `i32`.
+    fn widened(&mut self, x: Id, function: impl Fn(i32) -> i32) -> Result<Id> {
+        let zero_point = self.quantization(x)?.zero_point.get();
+        let table = self.collect([256], (0..=u8::MAX).map(|byte| function(i32::from(byte as i8) - zero_point)))?;
+        let bytes = self.cast(x, ElementType::U8)?;
+        self.gather(table, 0, bytes)
     }
 }

@@ -4,12 +4,12 @@ use cbm_writer::format::op::{Activation, ArgMax, BinaryFn, Comparison, ReduceFn,
 use cbm_writer::format::{ElementType, Quantization};
 
 use super::node::Node;
-use crate::network::ir::{Id, axis_index};
+use crate::network::ir::{Id, Operands, axis_index};
 use crate::network::problem::Result;
 use crate::network::quant::{Output, rescale, tables};
 
 /// The first inputs, of an operator that has no integer form here.
-fn unquantized<const COUNT: usize>(n: &mut Node<'_, '_>) -> Result<[Id; COUNT]> {
+pub(super) fn unquantized<const COUNT: usize>(n: &mut Node<'_, '_>) -> Result<[Id; COUNT]> {
     let inputs = n.first()?;
     require!(!inputs.iter().any(|&x| n.is_quantized(x)), "it is supported for floats, but not quantised");
     Ok(inputs)
@@ -93,6 +93,16 @@ pub(super) fn hard_swish(n: &mut Node<'_, '_>) -> Result<Id> {
     with_table(n, Activation::new(UnaryFn::HARD_SWISH, 1.0 / 6.0, 0.5), tables::hard_swish)
 }
 
+pub(super) fn sqrt(n: &mut Node<'_, '_>) -> Result<Id> {
+    with_table(n, Activation::of(UnaryFn::SQRT), |input, output| Ok(tables::root(input, output)))
+}
+
+/// LiteRT negates stored bytes, whatever they stand for. Its converter never asks it to.
+pub(super) fn negate(n: &mut Node<'_, '_>) -> Result<Id> {
+    let [x] = unquantized(n)?;
+    n.unary(UnaryFn::NEGATE, x)
+}
+
 pub(super) fn rsqrt(n: &mut Node<'_, '_>) -> Result<Id> {
     let x = n.input(0)?;
     if n.is_quantized(x) { with_table(n, Activation::NONE, tables::inverse_root) } else { n.inverse_root(x) }
@@ -101,6 +111,14 @@ pub(super) fn rsqrt(n: &mut Node<'_, '_>) -> Result<Id> {
 fn require_scale(scale: f32, steps: f32) -> Result<()> {
     require!((scale * steps - 1.0).abs() < 0.01, "its output's scale is {scale}, where TFLite requires 1/{steps}");
     Ok(())
+}
+
+/// The output's mapping, where TFLite allows only one.
+fn fixed_output(n: &Node<'_, '_>, steps: f32, zero_point: i32) -> Result<Quantization> {
+    let mapping = n.output_quantization()?;
+    require_scale(mapping.scale.get(), steps)?;
+    require!(mapping.zero_point == zero_point, "its output's zero point is not the one that TFLite requires");
+    Ok(mapping)
 }
 
 pub(super) fn quantize(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -117,15 +135,15 @@ pub(super) fn cast(n: &mut Node<'_, '_>) -> Result<Id> {
 
 pub(super) fn arithmetic(n: &mut Node<'_, '_>, function: BinaryFn) -> Result<Id> {
     let [a, b] = n.first()?;
-    if function == BinaryFn::DIV || !n.is_quantized(a) {
+    if !n.is_quantized(a) {
         let result = plain_binary(n, function)?;
         return n.activated(result, 0);
     }
     let output = n.quantized_output(0)?;
-    if function == BinaryFn::MUL {
-        n.quantized_mul(a, b, output)
-    } else {
-        n.quantized_add(a, b, function == BinaryFn::SUB, output)
+    match function {
+        BinaryFn::MUL => n.quantized_mul(a, b, output),
+        BinaryFn::DIV => n.quantized_div(a, b, output),
+        _ => n.quantized_add(a, b, function == BinaryFn::SUB, output),
     }
 }
 
@@ -192,7 +210,8 @@ pub(super) fn prelu(n: &mut Node<'_, '_>) -> Result<Id> {
 
 pub(super) fn compare(n: &mut Node<'_, '_>, comparison: Comparison, swapped: bool) -> Result<Id> {
     let [a, b] = n.first()?;
-    if swapped { n.compare(comparison, b, a) } else { n.compare(comparison, a, b) }
+    let (a, b) = if swapped { (b, a) } else { (a, b) };
+    if n.is_quantized(a) { n.quantized_compare(comparison, a, b) } else { n.compare(comparison, a, b) }
 }
 
 /// The older form, in which a vector of conditions chooses along the first axis.
@@ -225,9 +244,7 @@ pub(super) fn arg_max(n: &mut Node<'_, '_>, smallest: bool) -> Result<Id> {
 pub(super) fn softmax(n: &mut Node<'_, '_>) -> Result<Id> {
     let (x, beta) = (n.input(0)?, n.option(0, 0f32)?);
     if n.is_quantized(x) {
-        let Quantization { scale, zero_point } = n.output_quantization()?;
-        require_scale(scale.get(), 256.0)?;
-        require!(zero_point == -128, "its output's zero point is not the lowest value, as TFLite requires");
+        fixed_output(n, 256.0, -128)?;
         return n.quantized_softmax(x, beta);
     }
     let scaled = if beta == 1.0 { x } else { n.binary_scalar(BinaryFn::MUL, x, beta.into())? };
@@ -236,13 +253,27 @@ pub(super) fn softmax(n: &mut Node<'_, '_>) -> Result<Id> {
 }
 
 pub(super) fn log_softmax(n: &mut Node<'_, '_>) -> Result<Id> {
-    let [x] = unquantized(n)?;
+    let x = n.input(0)?;
+    if n.is_quantized(x) {
+        return fixed_output(n, 16.0, 127).and_then(|to| n.quantized_log_softmax(x, to));
+    }
     let axis = axis_index(-1, n.rank(x))?;
     n.softmax(x, axis, true)
 }
 
 pub(super) fn l2_normalization(n: &mut Node<'_, '_>) -> Result<Id> {
-    let [x] = unquantized(n)?;
+    let x = n.input(0)?;
     require!(n.activation(0)?.is_none(), "TFLite allows it no fused activation");
+    if n.is_quantized(x) {
+        return fixed_output(n, 128.0, 0).and_then(|to| n.quantized_unit_rows(x, to));
+    }
     n.normalize_length(x, -1, 1e-6)
+}
+
+/// Its `alpha` multiplies the sum of the squares, not their mean.
+pub(super) fn local_response(n: &mut Node<'_, '_>) -> Result<Id> {
+    let ([x], size) = (unquantized(n)?, 2 * n.integer_option(0, 0)? + 1);
+    let (axis, bias, alpha) = (axis_index(-1, n.rank(x))?, n.option(1, 0f32)?, n.option(2, 0f32)?);
+    let numbers = [alpha * size as f32, n.option(3, 0f32)?, bias];
+    n.local_response(x, axis, size, numbers)
 }

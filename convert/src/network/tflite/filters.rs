@@ -4,7 +4,7 @@ use cbm_writer::format::op::{BinaryFn, Op, UnaryFn};
 use cbm_writer::format::{Element, ElementType};
 
 use super::node::Node;
-use crate::network::ir::{Axis, Id, Sliding, sizes};
+use crate::network::ir::{Axis, Id, Operands, Sliding, sizes};
 use crate::network::problem::Result;
 use crate::network::quant::{Filter, QuantizedWeights};
 

@@ -6,7 +6,9 @@ pub(crate) mod flatbuffer;
 mod movement;
 mod node;
 pub(super) mod operators;
+mod ordering;
 mod schema;
+mod signal;
 mod sparse;
 mod tensors;
 

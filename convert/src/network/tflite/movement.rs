@@ -4,7 +4,7 @@ use cbm_writer::format::ElementType;
 use cbm_writer::format::op::{PadMode, Span};
 
 use super::node::Node;
-use crate::network::ir::{Id, axis_index, sizes, span};
+use crate::network::ir::{Id, Operands, axis_index, sizes, span};
 use crate::network::problem::Result;
 
 pub(super) fn reshape(n: &mut Node<'_, '_>) -> Result<Id> {

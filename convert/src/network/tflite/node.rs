@@ -7,10 +7,10 @@ use cbm_writer::format::{ElementType, Quantization, Shape};
 use planus::TableRead;
 
 use super::flatbuffer::Table;
-use super::operators;
 use super::schema::operator;
 use super::tensors::{Tensor, Tensors};
-use crate::network::ir::{Graph, Id};
+use super::{operators, signal};
+use crate::network::ir::{Graph, Id, Operands};
 use crate::network::problem::Result;
 use crate::network::quant::Output;
 use crate::network::remedies;
@@ -55,11 +55,17 @@ impl<'n, 'b> Node<'n, 'b> {
         if self.inputs.iter().any(|&index| self.tensors.is_lost(index)) {
             return self.give_up().map(drop);
         }
+        let reads_complex = self.inputs.iter().any(|&index| self.tensors.get(index).is_ok_and(|x| x.is_complex()));
+        require!(
+            !reads_complex || signal::BLIND_TO_PHASE.contains(&name),
+            "of a complex tensor only the magnitudes are supported; take tf.abs of the spectrum first"
+        );
         let values = (operator.import)(self)?;
         require!(values.len() == self.outputs.len(), "it has {} outputs, not {}", self.outputs.len(), values.len());
         for (index, value) in self.outputs.clone().into_iter().zip(values) {
             let tensor = self.tensors.get(index)?;
-            let (found, declared) = (self.ty(value), tensor.working_type(self.shape(value))?);
+            let (found, is_spectrum) = (self.ty(value), tensor.is_complex() && (reads_complex || name == "RFFT2D"));
+            let declared = if is_spectrum { found } else { tensor.working_type(found.shape)? };
             let is_alike =
                 found.element == declared.element && (declared.quantization.is_some() || found.quantization.is_none());
             require!(is_alike, "it gives {}, but its output is declared otherwise", found.element);
@@ -101,28 +107,11 @@ impl<'n, 'b> Node<'n, 'b> {
     }
 
     pub(super) fn declared_output(&self) -> Result<Tensor<'b>> {
-        self.tensors.get(*self.outputs.first().ok_or("it has no output")?)
+        self.declared_output_at(0)
     }
 
-    pub(super) fn optional(&mut self, position: usize) -> Result<Option<Id>> {
-        let index = self.inputs.get(position).filter(|&&index| index != -1);
-        index.map(|&index| self.tensors.value(self.graph, index)).transpose()
-    }
-
-    pub(super) fn input(&mut self, position: usize) -> Result<Id> {
-        self.optional(position)?.ok_or("it has too few inputs".into())
-    }
-
-    pub(super) fn first<const COUNT: usize>(&mut self) -> Result<[Id; COUNT]> {
-        let mut inputs = [Id(0); COUNT];
-        for (position, input) in inputs.iter_mut().enumerate() {
-            *input = self.input(position)?;
-        }
-        Ok(inputs)
-    }
-
-    pub(super) fn all(&mut self) -> Result<Vec<Id>> {
-        (0..self.inputs.len()).map(|position| self.input(position)).collect()
+    pub(super) fn declared_output_at(&self, position: usize) -> Result<Tensor<'b>> {
+        self.tensors.get(*self.outputs.get(position).ok_or("it has too few outputs")?)
     }
 
     /// The integers in a constant input, which `what` names.
@@ -216,6 +205,17 @@ impl<'n, 'b> Node<'n, 'b> {
         } else {
             self.clip(x, activation.alpha.get().into(), activation.beta.get().into())
         }
+    }
+}
+
+impl Operands for Node<'_, '_> {
+    fn input_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    fn optional(&mut self, position: usize) -> Result<Option<Id>> {
+        let index = self.inputs.get(position).filter(|&&index| index != -1);
+        index.map(|&index| self.tensors.value(self.graph, index)).transpose()
     }
 }
 

@@ -3,8 +3,8 @@
 use cbm_writer::format::op::{BinaryFn, Comparison, PadMode, ReduceFn, UnaryFn};
 
 use super::node::Node;
-use super::{elementwise as e, filters as f, movement as m};
-use crate::network::ir::Id;
+use super::{elementwise as e, filters as f, movement as m, ordering, signal};
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
 pub(super) struct Operator {
@@ -22,19 +22,12 @@ macro_rules! operators {
             match name {
                 $($name => Some(Operator {
                     options: [$(($tag, $fields),)? (0, 0)][0],
-                    import: |node| outputs(node, $import),
+                    import: |node| node.outputs_of($import),
                 }),)*
                 _ => None,
             }
         }
     };
-}
-
-fn outputs<'n, 'b, T: Into<Vec<Id>>>(
-    node: &mut Node<'n, 'b>,
-    import: impl Fn(&mut Node<'n, 'b>) -> Result<T>,
-) -> Result<Vec<Id>> {
-    import(node).map(Into::into)
 }
 
 operators! {
@@ -49,9 +42,11 @@ operators! {
     "BROADCAST_TO" => m::broadcast_to,
     "CAST" (37, 2) => e::cast,
     "CEIL" => |n| e::unary(n, UnaryFn::CEIL),
+    "COMPLEX_ABS" => signal::magnitude,
     "CONCATENATION" (10, 2) => m::concatenation,
     "CONV_2D" (1, 7) => f::conv,
     "COS" => |n| e::unary(n, UnaryFn::COS),
+    "CUMSUM" (102, 2) => ordering::cum_sum,
     "DENSIFY" => |n| n.input(0),
     "DEPTHWISE_CONV_2D" (2, 7) => f::depthwise_conv,
     "DEPTH_TO_SPACE" (94, 1) => m::depth_to_space,
@@ -77,6 +72,7 @@ operators! {
     "LEAKY_RELU" (75, 1) => e::leaky_relu,
     "LESS" => |n| e::compare(n, Comparison::LESS, false),
     "LESS_EQUAL" => |n| e::compare(n, Comparison::LESS_OR_EQUAL, false),
+    "LOCAL_RESPONSE_NORMALIZATION" (13, 4) => e::local_response,
     "LOG" => |n| e::unary(n, UnaryFn::LOG),
     "LOGICAL_AND" => |n| e::extreme(n, BinaryFn::MIN),
     "LOGICAL_NOT" => |n| n.input(0).and_then(|x| n.not(x)),
@@ -89,8 +85,9 @@ operators! {
     "MINIMUM" => |n| e::extreme(n, BinaryFn::MIN),
     "MIRROR_PAD" (77, 1) => m::mirror_pad,
     "MUL" (21, 1) => |n| e::arithmetic(n, BinaryFn::MUL),
-    "NEG" => |n| e::unary(n, UnaryFn::NEGATE),
+    "NEG" => e::negate,
     "NOT_EQUAL" => |n| e::compare(n, Comparison::NOT_EQUAL, false),
+    "ONE_HOT" (61, 1) => ordering::one_hot,
     "PACK" (59, 2) => m::pack,
     "PAD" => |n| m::pad(n, PadMode::CONSTANT),
     "PADV2" => |n| m::pad(n, PadMode::CONSTANT),
@@ -111,6 +108,7 @@ operators! {
     "RESIZE_BILINEAR" (15, 4) => f::resize_bilinear,
     "RESIZE_NEAREST_NEIGHBOR" (74, 2) => f::resize_nearest,
     "REVERSE_V2" => m::reverse,
+    "RFFT2D" => signal::spectrum,
     "ROUND" => |n| e::unary(n, UnaryFn::ROUND),
     "RSQRT" => e::rsqrt,
     "SELECT" => e::select,
@@ -124,7 +122,7 @@ operators! {
     "SPACE_TO_DEPTH" (19, 1) => m::space_to_depth,
     "SPLIT" (35, 1) => m::split,
     "SPLIT_V" (79, 1) => m::split_v,
-    "SQRT" => |n| e::unary(n, UnaryFn::SQRT),
+    "SQRT" => e::sqrt,
     "SQUARE" => e::square,
     "SQUARED_DIFFERENCE" => e::squared_difference,
     "SQUEEZE" (30, 1) => m::squeeze,
@@ -133,6 +131,7 @@ operators! {
     "SUM" (27, 1) => |n| e::reduce(n, ReduceFn::SUM),
     "TANH" => e::tanh,
     "TILE" => m::tile,
+    "TOPK_V2" => ordering::top_k,
     "TRANSPOSE" => m::transpose,
     "TRANSPOSE_CONV" (49, 5) => f::transpose_conv,
     "UNPACK" (64, 2) => m::unpack,

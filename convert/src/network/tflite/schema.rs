@@ -25,6 +25,8 @@ slots! {
     metadata { NAME = 0, BUFFER = 1 }
 }
 
+pub(super) const COMPLEX64: i8 = 8;
+
 pub(super) fn element_type(code: i8) -> Result<ElementType> {
     Ok(match code {
         0 => ElementType::F32,
@@ -42,7 +44,7 @@ pub(super) fn element_type(code: i8) -> Result<ElementType> {
         17 => ElementType::I4,
         18 => ElementType::BF16,
         5 => refuse!("string tensors are not supported"),
-        8 | 11 => refuse!("complex tensors are not supported"),
+        COMPLEX64 | 11 => refuse!("complex tensors are not supported"),
         _ => refuse!("tensors of type {code} are not supported"),
     })
 }

@@ -123,6 +123,10 @@ impl<'b> Tensor<'b> {
         schema::element_type(self.0.scalar(tensor::TYPE, 0)?)
     }
 
+    pub(super) fn is_complex(&self) -> bool {
+        self.0.scalar(tensor::TYPE, 0).is_ok_and(|code: i8| code == schema::COMPLEX64)
+    }
+
     pub(super) fn shape(&self) -> Result<Shape> {
         sizes(&self.0.numbers::<i32>(tensor::SHAPE)?.take(9).collect::<Vec<_>>())
     }

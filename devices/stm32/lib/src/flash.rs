@@ -30,7 +30,7 @@ pub trait Flash: ReadFlash {
     /// Programs erased words.
     fn write_at(&mut self, offset: u32, bytes: &[u8]) -> Result<(), NorFlashErrorKind>;
 
-    /// Sets every bit of a range.
+    /// Sets every bit of a range. An STM32L0 or L1 clears them instead, so its own flash cannot hold slots.
     fn erase_range(&mut self, range: Range<u32>) -> Result<(), NorFlashErrorKind>;
 }
 

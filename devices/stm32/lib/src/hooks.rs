@@ -13,6 +13,9 @@ pub trait Hooks {
     /// line, and no line is shared with other data.
     ///
     /// It is called around reads from external flash, which may use DMA, and after the flash has been changed.
+    ///
+    /// An F4's flash accelerator has a data cache of its own, which an erase leaves stale. ST's HAL resets it; with a
+    /// driver that does not, reset it here, by `DCRST` in `FLASH_ACR` while `DCEN` is clear.
     fn flush_cache(&mut self, address: usize, len: usize) {
         let _ = (address, len);
     }

@@ -1,5 +1,7 @@
 //! What the importer does with whole files. The arithmetic is compared with ONNX Runtime by `oracles/`.
 
+mod values;
+
 use std::fs;
 use std::path::Path;
 
@@ -65,8 +67,8 @@ fn a_refusal_lists_every_unsupported_operator_and_attribute_of_the_needed_nodes(
     let nodes = vec![
         node("LSTM", &["x"], "first", vec![]),
         node("Resize", &["first"], "second", vec![word("mode", "lanczos"), word("flavour", "mint")]),
-        node("TopK", &["x"], "unused", vec![]),
-        node("Einsum", &["second"], "y", vec![]),
+        node("NonZero", &["x"], "unused", vec![]),
+        node("GridSample", &["second"], "y", vec![]),
     ];
     let Err(Error::Unsupported(refusals)) = convert_bytes(model(&["1"], nodes, vec![]), &Options::default()) else {
         panic!("the model is not refused for its operators")
@@ -76,7 +78,7 @@ fn a_refusal_lists_every_unsupported_operator_and_attribute_of_the_needed_nodes(
         "first LSTM the operator is not supported; unroll the recurrence when exporting, as Keras does with unroll=True",
         "second Resize mode = lanczos is not supported, only nearest, linear, cubic",
         "second Resize attribute flavour is not supported",
-        "y Einsum the operator is not supported",
+        "y GridSample the operator is not supported",
     ];
     assert_eq!(listed, expected);
 }
@@ -120,6 +122,10 @@ fn a_small_file_cannot_ask_for_huge_constants_or_endless_work() {
     assert!(huge("ConstantOfShape", &["shape"], &[20_000, 20_000]).contains("too much memory"));
     assert!(huge("Expand", &["x", "shape"], &[10_000, 10_000]).contains("operations, and the limit is"));
     assert!(huge("Expand", &["x", "shape"], &[1 << 20, 1 << 20]).contains("too large"));
+
+    let window = Attribute { name: "kernel_shape".into(), ints: vec![200, 200], ..Attribute::default() };
+    let pool = model(&["1", "1", "1000", "1000"], vec![node("MaxPool", &["x"], "y", vec![window])], vec![]);
+    assert!(refusal(convert_bytes(pool, &Options::default())).contains("operations, and the limit is"));
 }
 
 #[test]
