@@ -26,8 +26,8 @@ impl Archive {
     }
 
     /// The entries' names, in their order.
-    pub(crate) fn names(&self) -> Vec<String> {
-        self.zip.file_names().map(str::to_owned).collect()
+    pub(crate) fn names(&self) -> Result<Vec<String>, Error> {
+        self.zip.file_names().map(|name| Ok(name.map_err(damaged)?.into_owned())).collect()
     }
 
     /// The size that an entry claims to have. [`read`](Self::read) never gives more.

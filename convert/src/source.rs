@@ -66,7 +66,7 @@ impl Source {
     }
 
     fn of_zip(file: &Bytes) -> Result<Self, Error> {
-        let names = Archive::open(file.clone())?.names();
+        let names = Archive::open(file.clone())?.names()?;
         let holds = |ending: &str| names.iter().any(|name| name.ends_with(ending));
         if names.iter().all(|name| name.ends_with(".npy")) {
             Ok(Self::Npz)

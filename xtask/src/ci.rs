@@ -21,21 +21,29 @@ enum Stage {
     Aarch64,
     /// rustfmt, clippy, rustdoc, ruff and mypy
     Lints,
-    /// A Cortex-M0 build, and the format's tests on a big-endian emulator
+    /// A Cortex-M0 build, links that prove no panic, and the format's tests on big-endian and 32-bit emulators and in the second reader
     Cross,
     /// Real models with known answers, from ../shared/corpus
     Corpus,
     /// Comparisons with ONNX Runtime and TFLite
     Oracles,
+    /// A few seconds of each fuzz target
+    Fuzz,
 }
 
 /// How Cargo links and runs programs for the emulated Linux targets.
-const CROSS: [(&str, &str); 4] = [
+const CROSS: [(&str, &str); 6] = [
+    ("CARGO_TARGET_I686_UNKNOWN_LINUX_GNU_LINKER", "i686-linux-gnu-gcc"),
+    ("CARGO_TARGET_I686_UNKNOWN_LINUX_GNU_RUNNER", "qemu-i386 -L /usr/i686-linux-gnu"),
     ("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc"),
     ("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -L /usr/aarch64-linux-gnu"),
     ("CARGO_TARGET_POWERPC64_UNKNOWN_LINUX_GNU_LINKER", "powerpc64-linux-gnu-gcc"),
     ("CARGO_TARGET_POWERPC64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-ppc64 -L /usr/powerpc64-linux-gnu"),
 ];
+
+/// Sends errors to standard output, and defines `cross`, which is Cargo for a build for another processor.
+const PRELUDE: &str = r#"exec 2>&1
+cross() { cargo ${CBM_CROSS_TOOLCHAIN:+"+$CBM_CROSS_TOOLCHAIN"} "$1" --quiet --ignore-rust-version "${@:2}"; }"#;
 
 impl Stage {
     /// Shell commands, to be run from the root.
@@ -50,22 +58,28 @@ impl Stage {
                 "export CARGO_TARGET_DIR=$TARGET/lints
                 cargo clippy -q --workspace --all-targets -- -D warnings
                 cargo clippy -q -p cbm-detect --no-default-features --all-targets -- -D warnings
-                cargo clippy -q -p cbm-runtime --features std --target aarch64-unknown-linux-gnu -- -D warnings
-                cargo clippy -q -p cbm-runtime --target thumbv7em-none-eabihf -- -D warnings
-                cargo clippy -q -p cbm-runtime --target thumbv6m-none-eabi -- -D warnings
-                (cd devices/stm32 && cargo clippy -q --target thumbv7em-none-eabihf -- -D warnings)
+                cross clippy -p cbm-runtime --features std --target aarch64-unknown-linux-gnu -- -D warnings
+                cross clippy -p cbm-runtime --target thumbv7em-none-eabihf -- -D warnings
+                cross clippy -p cbm-runtime --target thumbv6m-none-eabi -- -D warnings
+                (cd devices/stm32 && cross clippy --target thumbv7em-none-eabihf -- -D warnings)
                 (cd fuzz && cargo clippy -q --all-targets -- -D warnings)
                 RUSTDOCFLAGS='-D warnings' cargo doc -q --workspace --lib --no-deps",
             ],
             Self::Cross => &[
-                "cargo build -q -p cbm-reader -p cbm-runtime --target thumbv6m-none-eabi",
-                "cargo test -q -p cbm-tests --target powerpc64-unknown-linux-gnu",
+                "cross build -p cbm-reader -p cbm-runtime --target thumbv6m-none-eabi",
+                "cd devices/stm32
+                for target in thumbv7m-none-eabi thumbv7em-none-eabihf; do
+                    cross build --release -p cbm-stm32-harness --bin no_panic --features no-panic --target $target
+                done",
+                "cross test -p cbm-tests --target powerpc64-unknown-linux-gnu",
+                "cross test -p cbm-tests --target i686-unknown-linux-gnu --test reader --test vectors --test frozen",
+                "python tests/second_reader/check.py spec/vectors",
             ],
             Self::Aarch64 => &[
                 "for cpu in cortex-a76 cortex-a53; do
-                    QEMU_CPU=$cpu cargo test -q -p cbm-runtime --target aarch64-unknown-linux-gnu --lib --test threads
+                    QEMU_CPU=$cpu cross test -p cbm-runtime --target aarch64-unknown-linux-gnu --lib --test threads
                 done",
-                "cargo build -q --release -p cbm-runtime --example repeat --target aarch64-unknown-linux-gnu
+                "cross build --release -p cbm-runtime --example repeat --target aarch64-unknown-linux-gnu
                 repeat=$TARGET/aarch64-unknown-linux-gnu/release/examples/repeat
                 python oracles/emulated_arm.py $CBM $repeat ../shared/corpus
                 python oracles/quantized_everywhere.py $CBM $repeat $XTASK",
@@ -98,6 +112,7 @@ impl Stage {
                 "python oracles/onnx_differential.py $CBM",
                 "python oracles/tflite_differential.py $CBM",
             ],
+            Self::Fuzz => &["fuzz/run 3 dev"],
         }
     }
 
@@ -107,7 +122,7 @@ impl Stage {
         for &command in self.commands() {
             let start = Instant::now();
             let output = Command::new("bash")
-                .args(["-euo", "pipefail", "-c", &format!("exec 2>&1\n{command}")])
+                .args(["-euo", "pipefail", "-c", &format!("{PRELUDE}\n{command}")])
                 .current_dir(crate::root())
                 .env("CBM", crate::target_dir().join("release/cbm"))
                 .env("XTASK", std::env::current_exe()?)
@@ -126,10 +141,11 @@ impl Stage {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let stages = if arguments.stages.is_empty() { Stage::value_variants() } else { &arguments.stages };
-    if stages.iter().any(|stage| !matches!(stage, Stage::Lints | Stage::Cross)) {
-        let mut build = crate::cargo();
-        build.current_dir(crate::root()).args(["build", "--quiet", "--release", "--package", "cbm-cli"]);
-        ensure!(build.status()?.success(), "cbm did not build");
+    if stages.iter().any(|stage| !matches!(stage, Stage::Lints | Stage::Cross | Stage::Fuzz)) {
+        ensure!(
+            crate::cargo("build").args(["--release", "--package", "cbm-cli"]).status()?.success(),
+            "cbm did not build"
+        );
     }
     // Most commands keep only one core busy, so two stages run at a time.
     let next = AtomicUsize::new(0);

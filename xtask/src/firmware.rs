@@ -124,9 +124,9 @@ impl Job<'_> {
 
     fn compile(&self, target_dir: &Path, job: &Path, program: Program) -> Result<()> {
         let target = self.board.rust_target();
-        let mut cargo = crate::cargo();
+        let mut cargo = crate::cross_cargo("build");
         cargo.current_dir(crate::root().join("devices/stm32")).env("CBM_JOB", job);
-        cargo.args(["build", "--quiet", "--release", "--package", "cbm-stm32-harness", "--target", target]);
+        cargo.args(["--release", "--package", "cbm-stm32-harness", "--target", target]);
         cargo.args(["--bin", program.name(), "--bin", "empty", "--target-dir"]).arg(target_dir);
         if program == Program::Trace {
             cargo.args(["--features", "observe"]);

@@ -13,6 +13,7 @@ mod mcu_test;
 mod trace;
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -71,7 +72,24 @@ fn target_dir() -> PathBuf {
     chosen.unwrap_or_else(|| root().join("target"))
 }
 
-/// The Cargo that started this program.
-fn cargo() -> Command {
-    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+/// Cargo, at the root of the repository.
+fn cargo(subcommand: &str) -> Command {
+    let mut cargo = Command::new("cargo");
+    cargo.current_dir(root()).args([subcommand, "--quiet"]);
+    cargo
+}
+
+/// Cargo, for a build for another processor.
+fn cross_cargo(subcommand: &str) -> Command {
+    let mut cargo = cargo(subcommand);
+    cargo.arg(ANY_TOOLCHAIN).envs(cross_toolchain());
+    cargo
+}
+
+/// Lets [`cross_toolchain`] be older than the crates require.
+const ANY_TOOLCHAIN: &str = "--ignore-rust-version";
+
+/// `CBM_CROSS_TOOLCHAIN` names a toolchain for cross builds, on a machine where the default one cannot get targets.
+fn cross_toolchain() -> Option<(&'static str, OsString)> {
+    env::var_os("CBM_CROSS_TOOLCHAIN").map(|name| ("RUSTUP_TOOLCHAIN", name))
 }

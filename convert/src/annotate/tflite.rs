@@ -41,7 +41,7 @@ const MAX_LABEL_FILES: usize = 8;
 pub(super) fn read(file: &Bytes, buffers: &[(String, Bytes)], hints: &mut Hints) -> Result<(), Error> {
     let mut archive = Archive::appended_to(file)?;
     if let Some(archive) = &mut archive {
-        for name in archive.names().iter().filter(|name| ULTRALYTICS_FILES.contains(&name.as_str())) {
+        for name in archive.names()?.iter().filter(|name| ULTRALYTICS_FILES.contains(&name.as_str())) {
             let keys = literal::parse(&String::from_utf8_lossy(&read_text(archive, name)?));
             ultralytics::read(&keys.ok_or_else(|| Error::Invalid(format!("`{name}` cannot be parsed")))?, hints);
         }

@@ -132,8 +132,9 @@ impl Place {
             let mut entry = zip.by_index(index).map_err(damaged)?;
             // Reading to the end checks the entry's checksum.
             io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
+            let name = entry.name().map_err(damaged)?;
             Ok(Self {
-                name: Some(entry.name().strip_suffix(".npy").unwrap_or(entry.name()).into()),
+                name: Some(name.strip_suffix(".npy").unwrap_or(&name).into()),
                 offset: entry.data_start().unwrap_or(0),
                 len: entry.compressed_size(),
                 is_deflated: entry.compression() != CompressionMethod::Stored,

@@ -20,7 +20,7 @@ impl Weights {
     pub(crate) fn from_npz(file: Bytes, limits: &Limits) -> Result<Self, Error> {
         let most_bytes = limits.folded_bytes.saturating_add(8 * file.len() as u64);
         let mut archive = Archive::open(file)?;
-        let names = archive.names();
+        let names = archive.names()?;
         let total =
             names.iter().try_fold(0u64, |total, name| Ok::<_, Error>(total.saturating_add(archive.size_of(name)?)))?;
         if total > most_bytes {

@@ -28,15 +28,15 @@ struct Workshop {
 
 impl Workshop {
     fn new() -> Result<Self> {
-        let cargo =
-            |line: &str| run(crate::cargo().current_dir(crate::root()).args(words(line)).arg(crate::target_dir()));
-        cargo("build --quiet --package cbm-cli --target-dir")?;
+        let build =
+            |mut cargo: Command, line: &str| run(cargo.args(words(line)).arg("--target-dir").arg(crate::target_dir()));
+        build(crate::cargo("build"), "--release --package cbm-cli")?;
         let library = "--package cbm-capi --profile firmware --crate-type staticlib";
-        cargo(&format!("rustc --quiet {library} --target {RUST_TARGET} --target-dir"))
+        build(crate::cross_cargo("rustc"), &format!("{library} --target {RUST_TARGET}"))
             .with_context(|| format!("the library needs `rustup target add {RUST_TARGET}`"))?;
         Ok(Self {
             folder: TempDir::new()?,
-            cbm: crate::target_dir().join("debug/cbm"),
+            cbm: crate::target_dir().join("release/cbm"),
             library: crate::target_dir().join(RUST_TARGET).join("firmware/libcbm.a"),
         })
     }

@@ -1,5 +1,7 @@
 //! `cargo xtask c-test`: all that needs a C compiler.
 
+use std::ffi::OsString;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{WARNINGS, Workshop, capi, emulator, run};
@@ -67,16 +69,16 @@ fn linker_fragment(workshop: &Workshop) -> Result<()> {
 }
 
 /// Builds an example into a folder of the same name.
-fn cmake(workshop: &Workshop, example: &str, options: &[&str]) -> Result<()> {
+fn cmake(workshop: &Workshop, example: &str, options: &[&str], toolchain: Option<(&str, OsString)>) -> Result<()> {
     let mut configure = workshop.command("cmake", &format!("-B {example} -S"));
     configure.arg(capi("examples").join(example)).args(options);
     configure.arg(format!("-DCBM_TARGET_DIR={}", crate::target_dir().display()));
     run(configure.arg(format!("-DCBM_COMMAND={}", workshop.cbm.display())))?;
-    run(&mut workshop.command("cmake", &format!("--build {example}"))).map(drop)
+    run(workshop.command("cmake", &format!("--build {example}")).envs(toolchain)).map(drop)
 }
 
 fn stm32_example(workshop: &Workshop) -> Result<()> {
-    cmake(workshop, "stm32", &[])?;
+    cmake(workshop, "stm32", &[&format!("-DCBM_CARGO_OPTIONS={}", crate::ANY_TOOLCHAIN)], crate::cross_toolchain())?;
     let transcript = emulator(Board::Stm32f405, false).run(&workshop.path("stm32/firmware"))?;
     ensure!(transcript.all("self_test").count() == 1, "it did not run the self-test");
     Ok(())
@@ -84,7 +86,7 @@ fn stm32_example(workshop: &Workshop) -> Result<()> {
 
 fn linux_example(workshop: &Workshop) -> Result<()> {
     let sanitizers = "-fsanitize=address,undefined -fno-sanitize-recover=all";
-    cmake(workshop, "linux", &[&format!("-DCMAKE_C_FLAGS=-std=c99 {WARNINGS} {sanitizers}")])?;
+    cmake(workshop, "linux", &[&format!("-DCMAKE_C_FLAGS=-std=c99 {WARNINGS} {sanitizers}")], None)?;
     for program in ["linux/run", "linux/run_shared"] {
         ensure!(run(&mut workshop.command(workshop.path(program), "digits.cbm"))?.contains("self-test passed"));
         let refusal = run(&mut workshop.command(workshop.path(program), "digits.onnx")).err();
@@ -122,7 +124,7 @@ fn embedded_names(workshop: &Workshop) -> Result<()> {
 }
 
 fn reader_example(workshop: &Workshop) -> Result<()> {
-    cmake(workshop, "reader", &[&format!("-DCMAKE_C_FLAGS=-std=c99 {WARNINGS}")])?;
+    cmake(workshop, "reader", &[&format!("-DCMAKE_C_FLAGS=-std=c99 {WARNINGS}")], None)?;
     ensure!(run(&mut workshop.command(workshop.path("reader/walk"), ""))?.contains("bytes of weights"));
     let library = std::fs::read(workshop.path("reader/cbm/libcbm.a"))?;
     ensure!(!library.windows(11).any(|name| name == b"cbm_runtime"), "the library holds the runtime");

@@ -38,8 +38,8 @@ impl Graph {
             let pairs = (squares.leading_zeros() - 3) / 2;
             // Five Newton steps in Q3 for the inverse root, after scaling by a power of 4.
             let half = (squares * (pairs * 2).exp2() / 2).over(2);
-            let root =
-                (0..5).fold(half * 0 + (1 << 28), |y, _| (y.times(3 << 27) - half.times(y.times(y).times(y) * 64)) * 8);
+            let root = (0..5)
+                .fold(half.constant(1 << 28), |y, _| (y.times(3 << 27) - half.times(y.times(y).times(y) * 64)) * 8);
             let shift = pairs - 4;
             let left = shift.max(0);
             x.times(root.times(i64::from(HALF_ROOT_TWO)) * left.exp2()).over((left - shift).exp2())

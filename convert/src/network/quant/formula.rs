@@ -82,6 +82,11 @@ impl Wide<'_> {
         self.then(|graph, x| other.id(graph).and_then(|other| graph.binary(function, x, other)))
     }
 
+    /// A constant in the same formula.
+    pub(super) fn constant(self, value: i64) -> Self {
+        self.then(|graph, _| value.id(graph))
+    }
+
     pub(super) fn min(self, other: impl Term) -> Self {
         self.with(BinaryFn::MIN, other)
     }
