@@ -153,15 +153,19 @@ impl<'c> Call<'c> {
     #[inline]
     pub(crate) fn copy(&mut self, source: &Operand<'_>, from: usize, to: usize, count: usize) -> Option<()> {
         let (from, to) = (source.bytes(from, count), self.output.bytes(to, count));
-        if from.len() != to.len() || to.end > self.arena.len() {
+        let len = source.constant.unwrap_or(self.arena).get(from.clone())?.len();
+        if self.arena.get(to.clone())?.len() != len {
             return None;
         }
-        match source.constant {
-            Some(data) => self.arena.get_mut(to)?.copy_from_slice(data.get(from)?),
-            None => {
-                self.arena.get(from.clone())?;
-                self.arena.copy_within(from, to.start);
-            }
+        let arena = self.arena.as_mut_ptr();
+        // SAFETY: both ranges have just been checked, and may overlap. The safe copies would link a panic.
+        #[allow(unsafe_code)]
+        unsafe {
+            source
+                .constant
+                .map_or(arena.cast_const(), <[u8]>::as_ptr)
+                .add(from.start)
+                .copy_to(arena.add(to.start), len);
         }
         Some(())
     }

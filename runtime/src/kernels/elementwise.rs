@@ -34,8 +34,8 @@ fn of_floats(function: BinaryFn, a: f32, b: f32) -> f32 {
         BinaryFn::MIN => min(a, b),
         BinaryFn::MAX => max(a, b),
         BinaryFn::POW => libm::powf(a, b),
-        BinaryFn::REM => libm::fmodf(a, b),
-        BinaryFn::MOD => match libm::fmodf(a, b) {
+        BinaryFn::REM => a % b,
+        BinaryFn::MOD => match a % b {
             rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
             rest => rest,
         },

@@ -98,19 +98,25 @@ fn is_same(ty: &TensorType, found: &[u8], wanted: &[u8]) -> bool {
         && found.chunks(size).zip(wanted.chunks(size)).all(|(a, b)| a == b || (is_nan(a) && is_nan(b)))
 }
 
-/// If the file opens, each of its graphs that is not huge runs without an error. Gives how many ran.
+/// If the file opens, each of its graphs that is not huge runs on each instruction set. Gives how many ran.
 pub fn runs_if_accepted(file: &RawFile) -> usize {
     let bytes = file.aligned();
     let Ok(model) = Model::open(&bytes) else { return 0 };
-    let run = |graph: Graph<'_>| {
-        let mut arena = HeapArena::new(graph.arena_len()).expect("the arena is small");
-        let session = Session::skipping_weight_checksums(graph, &mut arena, cbm_runtime::kernels::ALL);
+    let run_on = |graph: Graph<'_>, set: InstructionSet| {
+        const GUARD: [u8; 256] = [0x5B; 256];
+        let mut arena = HeapArena::new(graph.arena_len() + GUARD.len()).expect("the arena is small");
+        let (inside, guard) = arena.split_at_mut(graph.arena_len());
+        guard.copy_from_slice(&GUARD);
+        let session = Session::skipping_weight_checksums(graph, inside, cbm_runtime::kernels::ALL);
         let mut session = session.expect("the arena fits");
+        session.set_instruction_set(set);
         assert_eq!(session.generate_inputs(0).and_then(|()| session.run()), Ok(()));
         assert!((0..graph.output_count()).all(|index| session.output_bytes(index).is_ok()));
         let verdict = session.self_test();
         assert!(matches!(verdict, Ok(()) | Err(Error::NoSelfTest | Error::SelfTestFailed(_))), "{verdict:?}");
+        assert_eq!(guard, GUARD, "{set} wrote past the arena");
     };
+    let run = |graph| InstructionSet::detected().for_each(|set| run_on(graph, set));
     let is_small = |graph: &Graph<'_>| {
         graph.arena_len() < MOST_WORK as usize && graph.nodes().all(|node| work(&model, &node) < MOST_WORK)
     };

@@ -105,7 +105,11 @@ static __INTERRUPTS: [usize; 1] = [0];
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    fail("a panic")
+    unsafe extern "C" {
+        /// Defined nowhere.
+        safe fn a_panic_can_be_reached() -> !;
+    }
+    if cfg!(feature = "no-panic") { a_panic_can_be_reached() } else { fail("a panic") }
 }
 
 #[exception]

@@ -6,4 +6,5 @@ mod models;
 mod nor;
 mod power_cuts;
 mod staging;
+mod stream;
 mod updates;

@@ -1,0 +1,3 @@
+//! Does nothing. It is what the size of `least` is measured against.
+
+fn main() {}
