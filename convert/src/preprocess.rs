@@ -47,7 +47,7 @@ impl From<Contract<'_>> for ImageOptions {
             layout: Some(layout),
             color: Some(color),
             resize: Some(resize),
-            fill: Some(fill).filter(|_| resize == Resize::LETTERBOX),
+            fill: (resize == Resize::LETTERBOX).then_some(fill),
             mean: Some(normalization.iter().map(|channel| channel.mean.get()).collect()),
             scale: Some(normalization.iter().map(|channel| channel.scale.get()).collect()),
         }

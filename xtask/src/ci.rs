@@ -103,6 +103,7 @@ impl Stage {
                 done",
                 "python oracles/labelled_samples.py $CBM ../shared/corpus/kws/model.tflite \
                     ../shared/corpus/labelled/kws_inputs.npy ../shared/corpus/labelled/kws_outputs.npy",
+                "python oracles/doc_commands.py $CBM ../shared/corpus",
                 "python oracles/file_sizes.py $CBM ../shared/corpus",
                 "python oracles/detections.py $CBM ../shared/corpus/yolov8n/model.onnx \
                     ../shared/corpus/images/detections.json",

@@ -333,7 +333,7 @@ fn details(node: &Node<'_>) -> String {
     let window = node.op().window().map(|window| [pair("stride", window.stride), pair("dilation", window.dilation)]);
     let activation = match activation {
         Activation::RELU => Some("relu".into()),
-        _ => Some(activation.function.to_string()).filter(|_| !activation.is_none()),
+        _ => (!activation.is_none()).then(|| activation.function.to_string()),
     };
     let view = node.is_view().then(|| "view".into());
     let parts = [head].into_iter().chain(window.into_iter().flatten()).chain([activation, view]);

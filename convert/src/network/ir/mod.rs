@@ -159,8 +159,8 @@ impl Graph {
         if inputs.iter().any(|&id| self.data(id).is_none()) {
             return self.push(ty, Origin::Node { op: op.into(), inputs: inputs.to_vec() });
         }
-        self.spend_operations(self.effort(&op, inputs, &ty))?;
         self.spend_bytes(ty.bytes())?;
+        self.spend_operations(self.effort(&op, inputs, &ty))?;
         let data = self.compute(op, inputs, ty, |id| self.data(id).map(|data| &**data))?.into();
         let scales = self.scales(inputs[0]).filter(|_| moves_elements(&op)).cloned();
         self.push(ty, Origin::Constant { data, scales })

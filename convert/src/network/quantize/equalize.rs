@@ -131,7 +131,7 @@ fn linked_channels(steps: &Steps<'_>) -> (HashMap<Id, Vec<usize>>, usize) {
         };
         let own = if is_layer(&op) {
             let is_float = Layer::at(graph, id).is_some();
-            fixed.extend(Some(inputs[0]).filter(|_| !is_float));
+            fixed.extend((!is_float).then_some(inputs[0]));
             is_float.then(|| (0..value.ty.shape.row_len()).map(|_| sets.add()).collect())
         } else if inputs.iter().any(|input| channels.contains_key(input)) {
             let own = passed_on(graph, id, op, inputs.iter().map(of).collect(), &mut sets);

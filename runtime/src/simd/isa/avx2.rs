@@ -1,9 +1,11 @@
 //! AVX2 with FMA: Haswell, Zen and later.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
+use core::mem::transmute_copy;
 use std::is_x86_feature_detected as has;
 
-use super::{Isa, STEP, Windows, load, methods, store};
+use super::{Isa, Run, STEP, Windows, avx2_tile, broadcast_sums, inlined, load, methods, store};
 
 type Floats = [__m256; 2];
 type Integers = [__m256i; 2];
@@ -32,6 +34,30 @@ impl Avx2 {
     }
 }
 
+/// The intrinsic becomes three multiplications once the compiler has moved one factor out of a loop.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn vpmuldq(a: __m256i, b: __m256i) -> __m256i {
+    let product;
+    // SAFETY: the function is compiled for this instruction, which touches only the registers named.
+    unsafe {
+        asm!("vpmuldq {}, {}, {}", lateout(ymm_reg) product, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack, preserves_flags));
+    }
+    product
+}
+
+/// The sums of a tile that has the shape of [`avx2_tile`], which `add` adds each run to.
+#[inline(always)]
+fn tile_sums<const ROWS: usize, const BLOCKS: usize>(
+    biases: &[Integers; BLOCKS],
+    windows: Windows<'_, ROWS>,
+    add: impl Fn(&mut [Integers; avx2_tile::ROWS], Run<'_, { avx2_tile::ROWS }>),
+) -> Option<[[Integers; BLOCKS]; ROWS]> {
+    let ([bias], windows) = (biases.as_slice().try_into().ok()?, windows.with_rows()?);
+    // SAFETY: with these rows and one block, the types are the same.
+    Some(unsafe { transmute_copy(&windows.sums(&bias, add)) })
+}
+
 /// Computes an expression for each half of some vectors.
 macro_rules! halves {
     (|$($name:ident),*| $value:expr) => {
@@ -49,7 +75,7 @@ unsafe impl Isa for Avx2 {
     type Quads = [Integers; 2];
 
     const FLOAT_ROWS: usize = 6;
-    const BYTE_ROWS: usize = 5;
+    const BYTE_ROWS: usize = avx2_tile::ROWS;
     const PREPARED_SIZE: Option<usize> = Some(2);
     const FEWEST_WINOGRAD_INPUTS: usize = 16;
 
@@ -105,8 +131,8 @@ unsafe impl Isa for Avx2 {
         fn multiply(x: Integers, multiplier: Integers) -> Integers {
             let half = _mm256_set1_epi64x(1 << 30);
             halves!(|x, multiplier| {
-                let even = _mm256_add_epi64(_mm256_mul_epi32(x, multiplier), half);
-                let odd = _mm256_mul_epi32(_mm256_srli_epi64::<32>(x), _mm256_srli_epi64::<32>(multiplier));
+                let even = _mm256_add_epi64(vpmuldq(x, multiplier), half);
+                let odd = vpmuldq(_mm256_srli_epi64::<32>(x), _mm256_srli_epi64::<32>(multiplier));
                 let odd = _mm256_add_epi64(odd, half);
                 _mm256_blend_epi32::<0xAA>(_mm256_srli_epi64::<31>(even), _mm256_slli_epi64::<1>(odd))
             })
@@ -130,7 +156,7 @@ unsafe impl Isa for Avx2 {
                     if SIGNED {
                         rounding = _mm256_sub_epi64(rounding, _mm256_and_si256(*x, _mm256_set1_epi64x(1 << 31)));
                     }
-                    *x = _mm256_add_epi64(_mm256_mul_epi32(*x, *multiplier), rounding);
+                    *x = _mm256_add_epi64(vpmuldq(*x, *multiplier), rounding);
                 }
                 let high_words = _mm256_blend_epi32::<0xAA>(_mm256_srli_epi64::<32>(words[0].0), words[1].0);
                 _mm256_srav_epi32(high_words, _mm256_sub_epi32(bits, _mm256_set1_epi32(1)))
@@ -201,11 +227,37 @@ unsafe impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn pair_sums<const ROWS: usize, const BLOCKS: usize>(
+        self,
+        biases: &[Integers; BLOCKS],
+        windows: Windows<'_, ROWS>,
+    ) -> [[Integers; BLOCKS]; ROWS] {
+        // SAFETY: `self` proves the instructions, and the caller the runs.
+        unsafe {
+            match tile_sums(biases, windows, inlined!(|sums: &mut _, run: Run<'_, _>| avx2_tile::add_pairs(sums, run)))
+            {
+                Some(sums) => sums,
+                None => {
+                    broadcast_sums(self, biases, windows, inlined!(|x, weights, sum| self.dot_pairs(x, weights, sum)))
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
     unsafe fn byte_sums<const ROWS: usize, const BLOCKS: usize>(
         self,
         biases: &[Integers; BLOCKS],
         windows: Windows<'_, ROWS>,
     ) -> [[Integers; BLOCKS]; ROWS] {
+        // SAFETY: `self` proves the instructions, and the caller the runs.
+        if let Some(sums) = tile_sums(
+            biases,
+            windows,
+            inlined!(|sums: &mut _, run: Run<'_, _>| unsafe { avx2_tile::add_bytes(sums, run) }),
+        ) {
+            return sums;
+        }
         // SAFETY: `self` proves the instructions, and each step is in its run.
         windows.sums(
             biases,

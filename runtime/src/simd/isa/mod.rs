@@ -5,6 +5,8 @@
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx2;
 #[cfg(target_arch = "x86_64")]
+mod avx2_tile;
+#[cfg(target_arch = "x86_64")]
 pub(super) mod avx512;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 pub(super) mod neon;
@@ -49,6 +51,17 @@ pub(super) struct Windows<'r, const ROWS: usize> {
 }
 
 impl<'r, const ROWS: usize> Windows<'r, ROWS> {
+    /// The same windows, if they have this many rows.
+    #[inline(always)]
+    fn with_rows<const WANTED: usize>(self) -> Option<Windows<'r, WANTED>> {
+        let Self { first: Run { rows, offset, steps, weights, ahead }, runs, run_step } = self;
+        Some(Windows {
+            first: Run { rows: rows.as_slice().try_into().ok()?, offset, steps, weights, ahead },
+            runs,
+            run_step,
+        })
+    }
+
     /// Starts each pixel's sums at the bias, and has `add` add each run to them.
     #[inline(always)]
     fn sums<Sums: Copy>(self, biases: &Sums, add: impl Fn(&mut [Sums; ROWS], Run<'r, ROWS>)) -> [Sums; ROWS] {
@@ -215,12 +228,27 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     /// The biases plus the products of prepared 8-bit inputs.
     ///
     /// # Safety
-    /// Each run must be readable in each row and each block.
+    /// Each run must have a step or more, and be readable in each row and each block, whose steps are side by side.
     unsafe fn byte_sums<const ROWS: usize, const BLOCKS: usize>(
         self,
         biases: &[Self::Integers; BLOCKS],
         windows: Windows<'_, ROWS>,
     ) -> [[Self::Integers; BLOCKS]; ROWS];
+
+    /// The biases plus the products of 16-bit inputs and weights.
+    ///
+    /// # Safety
+    /// As for [`byte_sums`](Self::byte_sums).
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn pair_sums<const ROWS: usize, const BLOCKS: usize>(
+        self,
+        biases: &[Self::Integers; BLOCKS],
+        windows: Windows<'_, ROWS>,
+    ) -> [[Self::Integers; BLOCKS]; ROWS] {
+        // SAFETY: the caller's promise.
+        unsafe { broadcast_sums(self, biases, windows, inlined!(|x, weights, sum| self.dot_pairs(x, weights, sum))) }
+    }
 
     /// The biases plus the products of floats, added in order.
     ///
@@ -266,7 +294,7 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
 /// # Safety
 /// Each run must be readable in each row and each block. `T` must be a vector of 32-bit lanes.
 #[inline(always)]
-pub(super) unsafe fn broadcast_sums<V: Isa, T: Copy, const ROWS: usize, const BLOCKS: usize>(
+unsafe fn broadcast_sums<V: Isa, T: Copy, const ROWS: usize, const BLOCKS: usize>(
     v: V,
     biases: &[T; BLOCKS],
     windows: Windows<'_, ROWS>,

@@ -5,7 +5,7 @@ use core::arch::asm;
 use core::mem::transmute_copy;
 use std::arch::is_aarch64_feature_detected as has;
 
-use super::{Isa, Run, STEP, Windows, broadcast_sums, inlined, load, methods, neon_tile, store};
+use super::{Isa, STEP, Windows, broadcast_sums, inlined, load, methods, neon_tile, store};
 
 type Floats = [float32x4_t; 4];
 type Integers = [int32x4_t; 4];
@@ -269,7 +269,10 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
         biases: &[Integers; BLOCKS],
         windows: Windows<'_, ROWS>,
     ) -> [[Integers; BLOCKS]; ROWS] {
-        if DOT && let Some(tile) = as_tile::<ROWS, BLOCKS>(windows) {
+        if DOT
+            && BLOCKS == 1
+            && let Some(tile) = windows.with_rows()
+        {
             // SAFETY: the caller's promise; `self` proves `sdot`; and the sums have this very shape.
             return unsafe { transmute_copy(&neon_tile::of_bytes(biases.as_ptr().cast(), tile)) };
         }
@@ -317,7 +320,7 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
     ) -> [[Floats; BLOCKS]; ROWS] {
         // SAFETY: the caller's promise, and a tile's sums have this very shape.
         unsafe {
-            match as_tile::<ROWS, BLOCKS>(windows) {
+            match windows.with_rows().filter(|_| BLOCKS == 1) {
                 Some(tile) => transmute_copy(&neon_tile::of_floats(biases.as_ptr().cast(), tile)),
                 None => {
                     broadcast_sums(self, biases, windows, inlined!(|x, weights, sum| self.mul_add(x, weights, sum)))
@@ -325,14 +328,4 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
             }
         }
     }
-}
-
-/// The same windows, if they have the shape that [`neon_tile`] takes.
-#[inline(always)]
-fn as_tile<const ROWS: usize, const BLOCKS: usize>(
-    windows: Windows<'_, ROWS>,
-) -> Option<Windows<'_, { neon_tile::ROWS }>> {
-    let Windows { first: Run { rows, offset, steps, weights, ahead }, runs, run_step } = windows;
-    let first = Run { rows: rows.as_slice().try_into().ok()?, offset, steps, weights, ahead };
-    (BLOCKS == 1).then_some(Windows { first, runs, run_step })
 }

@@ -9,7 +9,7 @@ use super::Domain;
 use super::transforms::{GAIN, Ring};
 use crate::simd::filter::Job;
 use crate::simd::filter::arithmetic::Arithmetic;
-use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, Windows, broadcast_sums, enter, inlined, load};
+use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, Windows, enter, load};
 
 const LOST_BITS: u32 = GAIN.trailing_zeros();
 const ONE_NINTH: i32 = 0x38E3_8E39;
@@ -154,6 +154,6 @@ impl<V: Isa> Arithmetic<V> for Pairs {
         windows: Windows<'_, ROWS>,
     ) -> [[V::Integers; BLOCKS]; ROWS] {
         // SAFETY: the caller's promise.
-        unsafe { broadcast_sums(v, biases, windows, inlined!(|x, weights, sum| v.dot_pairs(x, weights, sum))) }
+        unsafe { v.pair_sums(biases, windows) }
     }
 }

@@ -1,0 +1,68 @@
+"""Runs each `cbm` command that the README and the docs show, on real models that stand in for the files they name."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from cbm_command import Cbm, WrongError, parser_for, score
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[1]
+DIGITS = ROOT / "examples/digits"
+
+
+def commands(page: Path) -> list[list[str]]:
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", " ")
+    found = re.findall(r"^(?:cbm|cargo run .*cbm-cli --) (.*)", blocks, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in found]
+
+
+def lay_out(cbm: Cbm, corpus: Path, folder: Path) -> None:
+    shutil.copytree(DIGITS, folder / "examples/digits")
+    copies = {
+        "model.onnx": DIGITS / "digits.onnx",
+        "model.tflite": corpus / "kws/model.tflite",
+        "mobilenet.onnx": corpus / "mobilenetv2-bn/model.onnx",
+        "yolov8n.onnx": corpus / "yolov8n/model.onnx",
+        "photo.jpg": corpus / "images/chelsea.jpg",
+        "bus.jpg": corpus / "images/bus.jpg",
+        **{name: DIGITS / "digits.cbm" for name in ("v1.cbm", "v2.cbm", "wake.cbm", "command.cbm")},
+    }
+    for name, source in copies.items():
+        shutil.copyfile(source, folder / name)
+    cbm.call("convert", folder / "yolov8n.onnx", "-o", folder / "yolov8n.cbm")
+    (folder / "imagenet.txt").write_text("".join(f"class {index}\n" for index in range(1000)))
+    digits = np.load(DIGITS / "held-out.npz")
+    np.save(folder / "samples.npy", digits["pixels"].reshape(-1, 1, 8, 8).astype(np.float32) / 255)
+    np.save(folder / "classes.npy", digits["labels"])
+    (folder / "photos").mkdir()
+    for index, pixels in enumerate(digits["pixels"][:50]):
+        Image.fromarray(pixels.reshape(8, 8)).save(folder / f"photos/{index}.png")
+    shutil.copytree(corpus / "images", folder / "scenes", copy_function=shutil.copyfile)
+
+
+def main() -> int:
+    parser = parser_for(__doc__)
+    parser.add_argument("corpus", type=Path)
+    args = parser.parse_args()
+
+    def check(page: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            lay_out(args.cbm, args.corpus, Path(folder))
+            for words in commands(page):
+                done = subprocess.run([args.cbm.binary, *words], cwd=folder, capture_output=True, check=False)
+                if done.returncode:
+                    raise WrongError(f"cbm {shlex.join(words)}: {done.stderr.decode()}")
+
+    pages = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if commands(page)]
+    tally = score(check, ((page.name, page) for page in pages), {"right", "refused", "wrong"})
+    return 0 if pages and tally["right"] == len(pages) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
