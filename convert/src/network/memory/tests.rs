@@ -228,9 +228,9 @@ fn swelling_chain(layers: usize) -> Result<Graph> {
 
 #[test]
 fn a_long_chain_converts_in_the_size_that_its_error_names() -> Result<()> {
-    let (short, long) = (swelling_chain(10)?, swelling_chain(600)?);
+    let long = swelling_chain(600)?;
     let least = least_ram(&long, "cortex-m4");
-    assert!(least <= least_ram(&short, "cortex-m4") * 9 / 8, "{least}");
+    assert!(least < 16 << 10, "{least} is not under half of one swollen image");
     assert!(layout(&long, "cortex-m4", Some(least)).unwrap().arena_len() <= least);
     Ok(())
 }

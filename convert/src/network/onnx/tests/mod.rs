@@ -120,7 +120,8 @@ fn a_small_file_cannot_ask_for_huge_constants_or_endless_work() {
         refusal(convert_bytes(model(&["1"], nodes, vec![integers("shape", dims)]), &Options::default()))
     };
     assert!(huge("ConstantOfShape", &["shape"], &[20_000, 20_000]).contains("too much memory"));
-    assert!(huge("Expand", &["x", "shape"], &[10_000, 10_000]).contains("operations, and the limit is"));
+    assert!(huge("Expand", &["x", "shape"], &[10_000, 10_000]).contains("bytes at once"));
+    assert!(huge("Expand", &["x", "shape"], &[4000, 4000]).contains("operations, and the limit"));
     assert!(huge("Expand", &["x", "shape"], &[1 << 20, 1 << 20]).contains("too large"));
 
     let window = Attribute { name: "kernel_shape".into(), ints: vec![200, 200], ..Attribute::default() };
