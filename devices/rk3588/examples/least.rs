@@ -5,7 +5,7 @@
 use std::error::Error;
 use std::io::{Read, stdin};
 
-use cbm_runtime::{HeapArena, MappedFile, Model, Session, Threads};
+use cbm_runtime::{HeapArena, MappedFile, Model, Session, Threads, kernels};
 use cbm_vision::{Decoder, Frame, FrameFormat, Pixels, Preprocessor, Thresholds, Yuv};
 
 fn main() {
@@ -26,7 +26,7 @@ fn detect() -> Result<(), Box<dyn Error>> {
     let model = Model::open(&file)?;
     let graph = model.only_graph().ok_or("the file must have one graph")?;
     let mut arena = HeapArena::new(graph.arena_len())?;
-    let mut session = Session::new(graph, &mut arena)?;
+    let mut session = Session::with_kernels(graph, &mut arena, kernels::HOST)?;
     session.set_threads(&threads);
 
     let placement =

@@ -58,7 +58,7 @@ fn detect(options: Options, mut startup: Startup) -> Result<()> {
     let new_session = || -> Result<_> {
         // The weights are checked once below, rather than once for each session.
         let arena = forever(HeapArena::new(graph.arena_len())?);
-        let mut session = Session::skipping_weight_checksums(graph, arena, kernels::ALL)?;
+        let mut session = Session::skipping_weight_checksums(graph, arena, kernels::HOST)?;
         session.set_threads(threads);
         Ok(session)
     };

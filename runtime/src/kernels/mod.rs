@@ -82,6 +82,15 @@ macro_rules! kernels {
             is_reference: true,
         }),*];
 
+        /// Every operator, less the filters and pools that are tuned for microcontrollers, for a smaller Linux program.
+        /// Only a file that is packed for a microcontroller runs more slowly on them.
+        #[cfg(feature = "std")]
+        pub const HOST: &[Kernel] = &[$(match OpCode::$operator {
+            // It has no vector kernel.
+            OpCode::PAD => PAD,
+            operator => Kernel { operator, run: $reference, is_reference: false },
+        }),*];
+
         /// What this module calls each of [`ALL`].
         const NAMES: &[&str] = &[$(stringify!($operator)),*];
     };

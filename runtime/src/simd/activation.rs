@@ -2,7 +2,7 @@
 
 use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
-use super::isa::{Isa, enter, load, store};
+use super::isa::{Isa, inlined, load, store};
 use super::plane::Plane;
 use crate::format::op::{Activation, UnaryFn};
 use crate::kernels::activation::activate as activate_one;
@@ -24,13 +24,7 @@ pub(super) unsafe fn activate<V: Isa>(v: V, activation: &Activation, plane: &Pla
     macro_rules! map {
         (|$x:ident| $value:expr) => {
             // SAFETY: the caller's promise.
-            enter!(v, unsafe {
-                plane.map(
-                    v,
-                    #[inline(always)]
-                    move |$x: V::Floats, _| $value,
-                )
-            })
+            unsafe { plane.map(v, inlined!(move |$x: V::Floats, _| $value)) }
         };
     }
     match activation.function {

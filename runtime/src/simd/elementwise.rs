@@ -1,7 +1,7 @@
 //! Operators whose every output element depends on one element of each input.
 
 use super::activation::{activate, max, min, split};
-use super::isa::{Isa, enter};
+use super::isa::{Isa, enter, inlined};
 use super::node::Node;
 use super::plane::{Plane, Walk};
 use super::quantized_add::Addition;
@@ -93,13 +93,7 @@ impl<'f> Function<'f> {
         macro_rules! map {
             (|$a:ident: $input:ty, $b:pat_param| -> $output:ty $value:block) => {
                 // SAFETY: the caller's promise. The operator's rules fix the element types.
-                enter!(v, unsafe {
-                    plane.map::<_, $input, $output>(
-                        v,
-                        #[inline(always)]
-                        move |$a, $b| $value,
-                    )
-                })
+                unsafe { plane.map::<_, $input, $output>(v, inlined!(move |$a, $b| $value)) }
             };
         }
         match *self {

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use super::isa::Isa;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 use super::isa::neon::Neon;
 #[cfg(target_arch = "x86_64")]
@@ -67,13 +68,13 @@ impl InstructionSet {
     pub(crate) fn run<'n>(self, call: &mut Call<'n>, followers: &'n Followers<'n>, crew: Crew) -> Option<usize> {
         Node::lend(call, followers, crew, |node| match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Token::Avx512(v) => super::run(v, v, node),
+            Token::Avx512(v) => super::run(v.plain(), v, node),
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2(v) => super::run(v, v, node),
+            Token::Avx2(v) => super::run(v.plain(), v, node),
             #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
-            Token::NeonWithDot(v) => super::run(v.without_dot(), v, node),
+            Token::NeonWithDot(v) => super::run(v.plain(), v, node),
             #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
-            Token::Neon(v) => super::run(v, v, node),
+            Token::Neon(v) => super::run(v.plain(), v, node),
             Token::Portable => None,
         })
     }

@@ -1,6 +1,6 @@
 //! Walks over an output and two inputs together, in planes that are as long as their layouts allow.
 
-use super::isa::{Isa, LANES, load, store};
+use super::isa::{Isa, LANES, copy_short, enter, keep_loop_plain, load, store};
 use super::node::{Address, Node, Tensor};
 use super::tasks::{part, share};
 use crate::format::limits::MAX_RANK;
@@ -52,29 +52,73 @@ impl Plane {
     /// The plane must lie in its operands. `In` and `Out` must be vectors of their elements, and a column's step must
     /// be an element, or zero for an input. The output must lie on an input exactly, or not at all.
     #[inline(always)]
-    pub(super) unsafe fn map<V: Isa, In: Copy, Out: Copy>(self, v: V, function: impl Fn(In, In) -> Out) {
-        let (in_size, out_size, len) = (size_of::<In>() / LANES, size_of::<Out>() / LANES, self.columns.len);
-        let [_, a_step, b_step] = self.columns.steps;
-        let mut repeated = [[0u8; 4 * LANES]; 2];
-        // SAFETY: each access is to the columns that are left in its row, or to a whole vector of repeats.
-        unsafe {
-            for row in 0..self.rows.len {
-                let [mut to, mut a, mut b] = self.row(row);
-                for ((from, step), repeated) in [(&mut a, a_step), (&mut b, b_step)].into_iter().zip(&mut repeated) {
-                    if step == 0 {
-                        repeated.chunks_exact_mut(in_size).for_each(|lane| lane.as_mut_ptr().copy_from(*from, in_size));
-                        *from = repeated.as_mut_ptr();
+    pub(super) unsafe fn map<V: Isa, In: Copy, Out: Copy>(&self, v: V, function: impl Fn(In, In) -> Out + Copy) {
+        let whole_vectors = |plane: &Plane| {
+            // SAFETY: `in_vectors` gives planes whose every vector can be read and written.
+            enter!(v, unsafe {
+                let (plane, function) = (*plane, function);
+                let [_, a_step, b_step] = plane.columns.steps.map(|step| step * LANES as isize);
+                for row in 0..plane.rows.len {
+                    let [mut to, mut a, mut b] = plane.row(row);
+                    for _ in 0..plane.columns.len / LANES {
+                        store(to, function(load(a), load(b)));
+                        (to, a, b) = (to.add(size_of::<Out>()), a.wrapping_offset(a_step), b.wrapping_offset(b_step));
+                        keep_loop_plain();
                     }
                 }
-                for _ in 0..len / LANES {
-                    store(to, function(load(a), load(b)));
-                    to = to.add(size_of::<Out>());
-                    (a, b) = (a.offset(a_step * LANES as isize), b.offset(b_step * LANES as isize));
+            })
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.in_vectors(size_of::<In>() / LANES, size_of::<Out>() / LANES, &whole_vectors) }
+    }
+
+    /// Has `map` visit the whole vectors of each row, and then a copy of what the rows have left over.
+    /// An input whose step is zero is given as a vector of repeats.
+    ///
+    /// # Safety
+    /// As for [`map`](Self::map), with elements of these sizes.
+    #[inline(never)]
+    unsafe fn in_vectors(&self, in_size: usize, out_size: usize, map: &dyn Fn(&Plane)) {
+        const MOST_LEFT_OVER: usize = 16 * LANES;
+        let (whole, left) = (self.columns.len / LANES * LANES, self.columns.len % LANES);
+        let repeats = matches!(self.columns.steps, [_, 0, _] | [_, _, 0]);
+        if !repeats {
+            map(self);
+            if left == 0 {
+                return;
+            }
+        }
+        let mut buffers = [[0f32; MOST_LEFT_OVER]; 3];
+        let buffers = buffers.each_mut().map(|buffer| buffer.as_mut_ptr().cast::<u8>());
+        // SAFETY: each copy is of columns of a row, and each buffer has room for so many of the largest elements.
+        unsafe {
+            let gather = |from: *mut u8, step: isize, to: *mut u8, count: usize| match step {
+                0 if in_size == 1 => to.write_bytes(*from, count),
+                0 => (0..count).for_each(|index| store(to.add(index * in_size), load::<f32>(from))),
+                _ => copy_short(from, to, count * in_size),
+            };
+            for row in (0..self.rows.len).take_while(|_| repeats && whole > 0) {
+                let mut starts = self.row(row);
+                for ((start, step), buffer) in starts.iter_mut().zip(self.columns.steps).zip(buffers).skip(1) {
+                    if step == 0 {
+                        gather(core::mem::replace(start, buffer), 0, buffer, LANES);
+                    }
                 }
-                let left = len % LANES;
-                if left > 0 {
-                    let result = function(v.load_first(a, left * in_size), v.load_first(b, left * in_size));
-                    v.store_part(to, result, 0..left * out_size);
+                map(&Plane { starts, rows: Axis::SINGLE, columns: self.columns });
+            }
+            let Some(at_once) = MOST_LEFT_OVER.checked_div(left) else { return };
+            let (rest, [_, a_step, b_step]) = (self.starting_at(0, whole), self.columns.steps);
+            for first in (0..self.rows.len).step_by(at_once) {
+                let rows = (first..self.rows.len.min(first + at_once)).map(|row| rest.row(row)).enumerate();
+                for (index, [_, a, b]) in rows.clone() {
+                    gather(a, a_step, buffers[1].add(index * left * in_size), left);
+                    gather(b, b_step, buffers[2].add(index * left * in_size), left);
+                }
+                let steps = [out_size, in_size, in_size].map(|size| size as isize);
+                let columns = Axis { len: (rows.len() * left).next_multiple_of(LANES), steps };
+                map(&Plane { starts: buffers, rows: Axis::SINGLE, columns });
+                for (index, [to, ..]) in rows {
+                    copy_short(buffers[0].add(index * left * out_size), to, left * out_size);
                 }
             }
         }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::format::Element;
 use crate::format::op::{Activation, Clamp, Op};
 use crate::simd::activation::split;
-use crate::simd::isa::{Isa, LANES, Panel, STEP, Windows, load};
+use crate::simd::isa::{Isa, LANES, Panel, STEP, Windows, enter, load};
 use crate::simd::node::Node;
 
 /// The sums of a filter, and how they start and end. A block is named by its first output channel.
@@ -230,8 +230,8 @@ pub(super) struct Quantized<'n> {
 }
 
 impl<'n> Quantized<'n> {
-    #[inline(always)]
-    pub(super) fn new(node: &Node<'n>) -> Option<Self> {
+    #[inline(never)]
+    pub(super) fn new<V: Isa>(v: V, node: &Node<'n>) -> Option<Self> {
         let (weight_zero_point, clamp, shifts) = match node.op {
             Op::QConv(conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts),
             Op::QDense(dense, shifts) => (dense.weight_zero_point, dense.clamp, shifts),
@@ -239,12 +239,15 @@ impl<'n> Quantized<'n> {
         };
         let (multipliers, zero_point) = (node.constant(3)?, node.output.operand.zero_point() as i8);
         // Multipliers are data, which validation never reads. No converter writes a negative one.
-        if i32::decode(multipliers).fold(0, |all, multiplier| all | multiplier) < 0 {
+        let (any_multiplier, every_shift) = enter!(v, {
+            let any_multiplier = i32::decode(multipliers).fold(0, |any, multiplier| any | multiplier);
+            (any_multiplier, shifts.iter().fold(-1, |every, shift| every & shift))
+        });
+        if any_multiplier < 0 {
             return None;
         }
         let scales_down = |(multiplier, &shift): (i32, &i8)| shift < 0 || (multiplier, shift) == (0, 0);
-        let all_scale_down = shifts.iter().fold(-1, |all, shift| all & shift) < 0
-            || i32::decode(multipliers).zip(shifts).all(scales_down);
+        let all_scale_down = every_shift < 0 || i32::decode(multipliers).zip(shifts).all(scales_down);
         let scaling = match all_scale_down {
             true if clamp.min >= zero_point => Scaling::DownToPositive,
             true => Scaling::Down,

@@ -68,7 +68,7 @@ pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<usize> {
 
 /// The same. `products` serves the filter, and `v` what follows it.
 pub(super) fn quantized<V: Isa>(v: impl Isa, products: V, node: &Node<'_>) -> Option<usize> {
-    let arithmetic = enter!(v, Quantized::new(node))?;
+    let arithmetic = Quantized::new(v, node)?;
     Job::lend(v, node, Activation::NONE, &|job| {
         #[cfg(target_arch = "x86_64")]
         if winograd::quantized(products, job, arithmetic).is_some() {
@@ -198,7 +198,7 @@ impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
         // SAFETY: the tiling sized the workspace for this patch, `Weights::new` checked that each block is there, and
         // the channels of these pixels are this task's alone.
         unsafe {
-            let len = enter!(v, self.stager.stage::<V>(place, staged, patch));
+            let len = self.stager.stage(v.plain(), place, staged, patch);
             let offsets =
                 (self.arithmetic.weight_zero_point() != 0 && !layer.is_depthwise).then(|| self.offsets(patch, staged));
             if self.is_prepared {

@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::ptr::{null, null_mut};
 
 use super::tiling::{Layer, MOST_PIXELS, Place, Staging, Tiling, reach, window_len};
-use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, copy, keep_loop_plain, load, store};
+use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, copy, copy_short, enter, keep_loop_plain, load, store};
 use crate::simd::node::Tensor;
 
 /// Some output pixels, and where their inputs lie.
@@ -73,8 +73,8 @@ impl Stager<'_> {
     ///
     /// # Safety
     /// The patch must be one of the tiling's, and `staged` must have its `staged_len`.
-    #[inline(always)]
-    pub(super) unsafe fn stage<V: Isa>(&self, place: &Place, staged: *mut u8, patch: &mut Patch) -> usize {
+    #[inline(never)]
+    pub(super) unsafe fn stage<V: Isa>(&self, v: V, place: &Place, staged: *mut u8, patch: &mut Patch) -> usize {
         let (layer, growth) = (self.layer, self.tiling.growth);
         let (Layer { lines: down, columns: across, .. }, room) = (layer, layer.part()[0] * layer.size);
         let Place { image: image_number, lines, columns, part } = place.clone();
@@ -110,12 +110,7 @@ impl Stager<'_> {
             if matches!(staging, Staging::Lines | Staging::WindowsOfLines) {
                 let (top, left) = (down.input(lines.start, 0), across.input(columns.start, 0));
                 for line in 0..height {
-                    image.copy_line::<V>(
-                        top.wrapping_add(line),
-                        left,
-                        width,
-                        staged.add(lines_at + line * width * room),
-                    );
+                    image.copy_line(v, top.wrapping_add(line), left, width, staged.add(lines_at + line * width * room));
                 }
             }
             if staging == Staging::WindowsOfLines {
@@ -124,7 +119,7 @@ impl Stager<'_> {
                     self.spread::<V>(staged.add(from), [width * room, line_steps[1]], columns.len(), staged.add(to));
                 }
             } else if staging == Staging::Windows {
-                self.copy_windows::<V>(&image, &lines, &columns, staged);
+                self.copy_windows(v, &image, &lines, &columns, staged);
             }
         }
         let (first, pixel_steps, line_len, len) = match staging {
@@ -186,7 +181,14 @@ impl Stager<'_> {
     /// # Safety
     /// There must be room at `to` for each pixel's window.
     #[inline(always)]
-    unsafe fn copy_windows<V: Isa>(&self, image: &Image, lines: &Range<usize>, columns: &Range<usize>, to: *mut u8) {
+    unsafe fn copy_windows<V: Isa>(
+        &self,
+        v: V,
+        image: &Image,
+        lines: &Range<usize>,
+        columns: &Range<usize>,
+        to: *mut u8,
+    ) {
         let (Layer { lines: down, columns: across, .. }, window) = (self.layer, window_len(self.layer));
         let (run, is_dense) = (across.taps * image.room, across.dilation == 1 && image.is_dense());
         let whole = if is_dense { across.interior.clone() } else { 0..0 };
@@ -205,12 +207,13 @@ impl Stager<'_> {
                         if y < image.height && !whole.is_empty() { whole.clone() } else { columns.end..columns.end };
                     if !whole.is_empty() {
                         let (from, to) = (image.pixel(y, across.input(whole.start, 0)), place(whole.start));
-                        copy_runs::<V>((from, across.stride * image.pitch), (to, window), whole.len(), run);
+                        copy_runs(v, (from, across.stride * image.pitch), (to, window), whole.len(), run);
                     }
                     for column in (columns.start..whole.start).chain(whole.end..columns.end) {
                         let together = if across.dilation == 1 { across.taps } else { 1 };
                         for tap in (0..across.taps).step_by(together) {
-                            image.copy_line::<V>(
+                            image.copy_line(
+                                v,
                                 y,
                                 across.input(column, tap),
                                 together,
@@ -237,11 +240,11 @@ impl Image {
     /// # Safety
     /// The bytes must be writable.
     #[inline(always)]
-    unsafe fn pad<V: Isa>(&self, to: *mut u8, len: usize) {
+    unsafe fn pad(&self, to: *mut u8, len: usize) {
         let short = [self.padding; BLOCK_STEP];
         // SAFETY: the caller's promise, and a short run comes from the array.
         unsafe {
-            if len < short.len() { copy::<V>(short.as_ptr(), to, len) } else { to.write_bytes(self.padding, len) }
+            if len < short.len() { copy_short(short.as_ptr(), to, len) } else { to.write_bytes(self.padding, len) }
         }
     }
 
@@ -249,20 +252,20 @@ impl Image {
     ///
     /// # Safety
     /// There must be room for them.
-    #[inline(always)]
-    unsafe fn copy_line<V: Isa>(&self, y: usize, x: usize, count: usize, to: *mut u8) {
+    #[inline(never)]
+    unsafe fn copy_line<V: Isa>(&self, v: V, y: usize, x: usize, count: usize, to: *mut u8) {
         let before = if y < self.height { ((x as isize).min(0).unsigned_abs()).min(count) } else { count };
         let x = x.wrapping_add(before);
         let inside = self.width.saturating_sub(x).min(count - before);
         // SAFETY: the three stretches make up `count`, and the middle one is on the image.
         unsafe {
             if inside < count {
-                self.pad::<V>(to, before * self.room);
-                self.pad::<V>(to.add((before + inside) * self.room), (count - before - inside) * self.room);
+                self.pad(to, before * self.room);
+                self.pad(to.add((before + inside) * self.room), (count - before - inside) * self.room);
             }
             if inside > 0 {
                 let (runs, len) = if self.is_dense() { (1, inside * self.len) } else { (inside, self.len) };
-                copy_runs::<V>((self.pixel(y, x), self.pitch), (to.add(before * self.room), self.room), runs, len);
+                copy_runs(v, (self.pixel(y, x), self.pitch), (to.add(before * self.room), self.room), runs, len);
             }
         }
     }
@@ -272,8 +275,8 @@ impl Image {
 ///
 /// # Safety
 /// As for [`copy`], for each run.
-#[inline(always)]
-unsafe fn copy_runs<V: Isa>(from: (*const u8, usize), to: (*mut u8, usize), count: usize, len: usize) {
+#[inline(never)]
+unsafe fn copy_runs<V: Isa>(v: V, from: (*const u8, usize), to: (*mut u8, usize), count: usize, len: usize) {
     // Each arm's loop is compiled knowing the range of `len`, so that no run needs a branch.
     macro_rules! by_length {
         ($($lengths:pat),*) => {
@@ -281,11 +284,12 @@ unsafe fn copy_runs<V: Isa>(from: (*const u8, usize), to: (*mut u8, usize), coun
                 $($lengths => for run in 0..count {
                     // SAFETY: the caller's promise.
                     unsafe { copy::<V>(from.0.add(run * from.1), to.0.add(run * to.1), len) };
+                    keep_loop_plain();
                 })*
             }
         };
     }
-    by_length!(BLOCK_STEP.., 32.., 16.., 8.., _);
+    enter!(v, by_length!(BLOCK_STEP.., 32.., 16.., 8.., _));
 }
 
 /// Sets some entries from their distance to the first, a few at a time, and so perhaps a few more.

@@ -121,6 +121,11 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     /// Runs `work` in a function that is compiled for this instruction set. All that it calls must be inlined.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
 
+    /// The same processor without its byte products, so that code which has none is compiled only once.
+    fn plain(self) -> impl Isa {
+        self
+    }
+
     /// A hint, for any address.
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
@@ -370,7 +375,7 @@ pub(super) unsafe fn copy<V: Isa>(from: *const u8, to: *mut u8, len: usize) {
 /// # Safety
 /// As for [`copy`], of at most 64 bytes.
 #[inline(always)]
-unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
+pub(super) unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
     #[inline(always)]
     unsafe fn both_ends<T: Copy>(from: *const u8, to: *mut u8, len: usize) {
         let last = len - size_of::<T>();

@@ -19,13 +19,6 @@ impl<const DOT: bool> Neon<DOT> {
     }
 }
 
-impl Neon<true> {
-    /// Only 8-bit products gain by `sdot`. All else is compiled once, for this.
-    pub(in crate::simd) fn without_dot(self) -> Neon<false> {
-        Neon(())
-    }
-}
-
 /// Computes an expression for each quarter of some vectors.
 macro_rules! quarters {
     (|$($name:ident),*| $value:expr) => {
@@ -109,6 +102,10 @@ unsafe impl<const DOT: bool> Isa for Neon<DOT> {
         }
         // SAFETY: with `DOT`, `self` proves that the processor has this feature.
         if DOT { unsafe { with_dot(work) } } else { with_neon(work) }
+    }
+
+    fn plain(self) -> impl Isa {
+        Neon::<false>(())
     }
 
     methods! {
