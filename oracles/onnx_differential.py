@@ -1,5 +1,6 @@
 """Compares CBM with ONNX Runtime on seeded random graphs: floats, and QDQ models from ONNX Runtime's quantiser."""
 
+import copy
 import logging
 import sys
 import tempfile
@@ -52,6 +53,15 @@ def output_step(model: onnx.ModelProto, name: str) -> float:
     return 0 if node is None else float(numpy_helper.to_array(constants[node.input[1]]).max())
 
 
+def with_unsigned_weights(source: onnx.ModelProto) -> onnx.ModelProto:
+    """The same function. Without VNNI, ONNX Runtime's products of uint8 and int8 saturate."""
+    model = copy.deepcopy(source)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).view(np.uint8) ^ 128, tensor.name))
+    return model
+
+
 def check_qdq(cbm: Cbm, seed: int) -> None:
     """The reference computes in floats, so it rounds a few values the other way, and later nodes spread that."""
     graph = Graph(seed)
@@ -76,7 +86,8 @@ def check_qdq(cbm: Cbm, seed: int) -> None:
         )
         model = onnx.load(path)
 
-    wanted = reference(model.SerializeToString(), x)
+    is_mixed = uses_operators and activations != weights
+    wanted = reference((with_unsigned_weights(model) if is_mixed else model).SerializeToString(), x)
     found = cbm.run_source(model.SerializeToString(), [x], ["--target", TARGETS[seed % 3]])
     require_same(found, wanted, atol=float(np.finfo(np.float32).max))  # Shapes and types.
     for output, got, want in zip(model.graph.output, found, wanted, strict=True):

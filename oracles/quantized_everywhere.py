@@ -34,7 +34,7 @@ def main() -> int:
             for cpu in CPUS:
                 for model in models.values():
                     require_same_on(cpu, args.repeat, model, [x], wanted)
-            on_board = ["--board", "stm32f405", "--input", work / "x.npy", "--output-dir", work]
+            on_board: list[str | Path] = ["--board", "stm32f405", "--input", work / "x.npy", "--output-dir", work]
             subprocess.run([args.xtask, "mcu", models["stm32f405"], *on_board], check=True)
             require_same([np.load(work / "output0.npy")], wanted)
 

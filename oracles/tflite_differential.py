@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.schema_py_generated import BuiltinOperator
-from cbm_command import Array, Cbm, parser_for, require_same, score
+from cbm_command import Array, Cbm, RefusedError, parser_for, require_same, score
 from tflite_graphs import Graph, Kind, Step
 from tflite_micro.python.tflite_micro import runtime
 from tflite_steps import FILTER_STEPS, FLOAT_STEPS, SIGNED_STEPS, UNSIGNED_STEPS
@@ -20,6 +20,14 @@ def micro(model: bytes, x: Array, count: int) -> list[Array]:
     interpreter.set_input(x, 0)
     interpreter.invoke()
     return [interpreter.get_output(index) for index in range(count)]
+
+
+def is_refused_by_micro(model: bytes) -> bool:
+    try:
+        runtime.Interpreter.from_bytes(model, arena_size=1 << 21)
+    except RuntimeError:
+        return True
+    return False
 
 
 def litert(graph: Graph, model: bytes, x: Array) -> list[Array]:
@@ -37,7 +45,12 @@ def check(cbm: Cbm, kind: Kind, steps: list[Step], most_steps: int, seed: int) -
     graph = Graph(seed, kind)
     model = graph.grow(steps, graph.random.randint(1, most_steps))
     x = graph.noise(graph.tensors[0].shape)
-    found = cbm.run_source(model, [x], ["--target", TARGETS[seed % len(TARGETS)]])
+    try:
+        found = cbm.run_source(model, [x], ["--target", TARGETS[seed % len(TARGETS)]])
+    except RefusedError:
+        if kind == "int8" and is_refused_by_micro(model):
+            return
+        raise
     if kind == "int8":
         require_same(found, micro(model, x, len(found)))
     elif kind == "uint8":

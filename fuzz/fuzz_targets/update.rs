@@ -13,4 +13,6 @@ mod nor;
 #[path = "../../devices/stm32/lib/tests/device/stream.rs"]
 mod stream;
 
-libfuzzer_sys::fuzz_target!(|script: &[u8]| _ = stream::boots_only_what_was_accepted(script));
+libfuzzer_sys::fuzz_target!(|script: &[u8]| {
+    stream::boots_only_what_was_accepted(script);
+});

@@ -15,20 +15,20 @@ pub(crate) struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Stage {
+    /// Kernels, models and the detector on an emulated Cortex-A76 and Cortex-A53
+    Aarch64,
     /// Kernels, models and the C library on emulated microcontrollers
     Emulator,
-    /// Kernels and models on an emulated Cortex-A76 and Cortex-A53
-    Aarch64,
     /// rustfmt, clippy, rustdoc, ruff and mypy
     Lints,
     /// A Cortex-M0 build, links that prove no panic, and the format's tests on big-endian and 32-bit emulators and in the second reader
     Cross,
+    /// A few seconds of each fuzz target
+    Fuzz,
     /// Real models with known answers, from ../shared/corpus
     Corpus,
     /// Comparisons with ONNX Runtime and TFLite
     Oracles,
-    /// A few seconds of each fuzz target
-    Fuzz,
 }
 
 /// How Cargo links and runs programs for the emulated Linux targets.
@@ -71,18 +71,26 @@ impl Stage {
                 for target in thumbv7m-none-eabi thumbv7em-none-eabihf; do
                     cross build --release -p cbm-stm32-harness --bin no_panic --features no-panic --target $target
                 done",
-                "cross test -p cbm-tests --target powerpc64-unknown-linux-gnu",
-                "cross test -p cbm-tests --target i686-unknown-linux-gnu --test reader --test vectors --test frozen",
+                "for target in powerpc64-unknown-linux-gnu i686-unknown-linux-gnu; do
+                    cross test -p cbm-tests --target $target --test reader --test vectors --test frozen --test writer
+                done",
                 "python tests/second_reader/check.py spec/vectors",
             ],
             Self::Aarch64 => &[
                 "for cpu in cortex-a76 cortex-a53; do
-                    QEMU_CPU=$cpu cross test -p cbm-runtime --target aarch64-unknown-linux-gnu --lib --test threads
+                    QEMU_CPU=$cpu CBM_KERNEL_CASES=700 \
+                        cross test -p cbm-runtime --target aarch64-unknown-linux-gnu --lib --test threads
                 done",
-                "cross build --release -p cbm-runtime --example repeat --target aarch64-unknown-linux-gnu
-                repeat=$TARGET/aarch64-unknown-linux-gnu/release/examples/repeat
+                "cross build --profile device -p cbm-runtime --example repeat --target aarch64-unknown-linux-gnu
+                repeat=$TARGET/aarch64-unknown-linux-gnu/device/examples/repeat
                 python oracles/emulated_arm.py $CBM $repeat ../shared/corpus
                 python oracles/quantized_everywhere.py $CBM $repeat $XTASK",
+                "cross rustc -p cbm-detect --bin cbm-detect --no-default-features --profile device \
+                    --target aarch64-unknown-linux-gnu -- -C target-feature=+crt-static
+                $CBM convert ../shared/corpus/yolov8n-int8-tflite/model.tflite -o $WORK/yolo.cbm --target rk3588 \
+                    --scale 1/255 --resize letterbox
+                head -c 12288 /dev/zero | qemu-aarch64 $TARGET/aarch64-unknown-linux-gnu/device/cbm-detect \
+                    $WORK/yolo.cbm --raw rgb --size 64x64 | grep objects",
             ],
             Self::Emulator => &[
                 "$CBM convert ../shared/corpus/kws/model.tflite -o $WORK/kws.cbm --target stm32f405

@@ -24,6 +24,7 @@ pub(crate) struct Input {
     pub(crate) name: String,
     pub(crate) ty: TensorType,
     /// How a photo becomes this input.
+    #[cfg_attr(not(feature = "images"), expect(dead_code))]
     pub(crate) image: ImageOptions,
 }
 

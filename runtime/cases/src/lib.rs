@@ -9,7 +9,7 @@ mod values;
 mod wide;
 
 use cbm_runtime::reader::Graph;
-use cbm_runtime::{Error, HeapArena, Kernel, Observation, Observer, Session};
+use cbm_runtime::{Error, HeapArena, InstructionSet, Kernel, Observation, Observer, Session};
 use cbm_writer::{AlignedBytes, Builder};
 use fastrand::Rng;
 
@@ -62,6 +62,8 @@ pub fn trace(graph: Graph<'_>, kernels: &[Kernel], inputs: Option<&[Vec<u8>]>) -
     arena.fill(0x5B);
     let (mut session, mut tracer) =
         (Session::skipping_weight_checksums(graph, &mut arena, kernels)?, Tracer(Vec::new()));
+    // The vector kernels would stand in for these.
+    session.set_instruction_set(InstructionSet::PORTABLE);
     session.generate_inputs(graph.model().self_test().map_or(0, |test| test.seed()))?;
     for (index, input) in inputs.into_iter().flatten().enumerate() {
         session.input_bytes_mut(index)?.copy_from_slice(input);

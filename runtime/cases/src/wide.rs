@@ -72,7 +72,7 @@ impl Maker<'_> {
     }
 
     fn wide_dense(&mut self, element: ElementType) -> OwnedOp {
-        let (rows, inputs, outputs) = (pick(self.rng, &[1, 1, 2, 7, 13, 250]), self.width(), self.width());
+        let (rows, inputs, outputs) = (pick(self.rng, &[1, 1, 1, 2, 7, 13, 250]), self.width(), self.width());
         let inputs = if rows < 10 { inputs * pick(self.rng, &[1, 1, 4, 70]) } else { inputs.min(24) };
         self.activation(element, [rows, inputs].into());
         let shifts = self.weights(element, [if inputs > 500 { 17 } else { outputs }, inputs].into());

@@ -1,6 +1,6 @@
 //! Walks over an output and two inputs together, in planes that are as long as their layouts allow.
 
-use super::isa::{Isa, LANES, copy_short, enter, keep_loop_plain, load, store};
+use super::isa::{Isa, LANES, copy_short, enter, keep_as_written, load, store};
 use super::node::{Address, Node, Tensor};
 use super::tasks::{part, share};
 use crate::format::limits::MAX_RANK;
@@ -63,7 +63,7 @@ impl Plane {
                     for _ in 0..plane.columns.len / LANES {
                         store(to, function(load(a), load(b)));
                         (to, a, b) = (to.add(size_of::<Out>()), a.wrapping_offset(a_step), b.wrapping_offset(b_step));
-                        keep_loop_plain();
+                        keep_as_written();
                     }
                 }
             })

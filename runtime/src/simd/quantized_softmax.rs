@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
-use super::isa::{Isa, LANES, enter, keep_loop_plain, load, store};
+use super::isa::{Isa, LANES, enter, keep_as_written, load, store};
 use super::node::{Node, Tensor};
 use super::tasks::share_stretches;
 use crate::fixed::RECIPROCAL_LINE as LINE;
@@ -66,7 +66,7 @@ unsafe fn batch<V: Isa>(v: V, table: &[i32; 256], x: &Tensor<'_>, output: &Tenso
                 lanes = v.wrapping_add(lanes, term);
             }
             *total = load::<[i32; LANES]>((&raw const lanes).cast()).into_iter().sum();
-            keep_loop_plain();
+            keep_as_written();
         }
         let (reciprocals, shifts) = divisors(v, totals);
         for (((row, exps), reciprocal), bits) in rows.zip(exps).zip(reciprocals).zip(shifts) {
@@ -116,7 +116,10 @@ fn largest_of<V: Isa>(v: V, values: &[i8]) -> i8 {
         for vector in vectors {
             lanes = v.max_bytes(lanes, load(vector.as_ptr().cast()));
         }
-        let lanes: [i8; LANES] = load((&raw const lanes).cast());
-        rest.iter().copied().fold(lanes.into_iter().fold(i8::MIN, i8::max), i8::max)
+        for _ in 0..LANES.ilog2() {
+            let [low, high] = v.interleave::<1>(lanes, lanes);
+            lanes = v.max_bytes(low, high);
+        }
+        rest.iter().copied().fold(load((&raw const lanes).cast()), i8::max)
     }
 }

@@ -109,7 +109,8 @@ fn rounding_error(model: &Model<'_>, node: &Node<'_>) -> f32 {
 
 #[test]
 fn each_kernel_matches_the_reference_on_any_number_of_threads() {
-    let (file, threads) = (wide_model(1, 2000), Threads::new(3.try_into().unwrap()));
+    let cases = std::env::var("CBM_KERNEL_CASES").map_or(2000, |count| count.parse().unwrap());
+    let (file, threads) = (wide_model(1, cases), Threads::new(3.try_into().unwrap()));
     let (model, no_fallback, mut taken) = (Model::open(&file).unwrap(), no_fallback(), BTreeMap::new());
     for graph in model.graphs() {
         let wanted = outputs(graph, kernels::REFERENCE, |_| {}).unwrap();

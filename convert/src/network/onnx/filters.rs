@@ -166,6 +166,10 @@ fn pool_flat(n: &mut Node<'_, '_>, x: Id, axes: &[Axis], is_max: bool) -> Result
     }
     for (axis, size) in sliding.0.iter_mut().zip([height, width]) {
         let overhang = if n.flag("ceil_mode", false)? { overhang(axis, size) } else { 0 };
+        require!(
+            !(counts_padding && overhang > 0 && axis.dilation > 1),
+            "ONNX's tests and ONNX Runtime disagree on ceil_mode with dilations and count_include_pad; pad explicitly"
+        );
         axis.padding = if counts_padding { [0, overhang] } else { [axis.padding[0], axis.padding[1] + overhang] };
     }
     // Plain bytes are pooled as floats, which hold them exactly.

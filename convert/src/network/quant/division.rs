@@ -15,7 +15,7 @@ const HIGHEST: i64 = i32::MAX as i64;
 impl Graph {
     /// Along the last axis, in steps of 1/16.
     pub(crate) fn quantized_log_softmax(&mut self, x: Id, to: Quantization) -> Result<Id> {
-        let to_q5 = rescale(f64::from(self.scale(x)?) * f64::from(1 << 26))?;
+        let to_q5 = self.to_q5(x, 1.0)?;
         let reach = (31 << 26) >> to_q5.shift.max(0);
         // By how many steps a value is below its row's highest.
         let in_q5 = (0..256).map(|below| (below <= reach).then(|| fixed::rescale(-below, to_q5)));

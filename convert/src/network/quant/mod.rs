@@ -161,11 +161,15 @@ impl Graph {
         self.requantize(sum, to)
     }
 
+    /// Makes a difference of stored values, times `beta`, a real one with 26 fraction bits. It saturates, as TFLite's does.
+    fn to_q5(&self, x: Id, beta: f32) -> Result<Rescale> {
+        let factor = f64::from(beta) * f64::from(self.scale(x)?) * f64::from(1 << 26);
+        if factor >= f64::from(i32::MAX) { Ok(Rescale::new(i32::MAX, 31)) } else { rescale(factor) }
+    }
+
     /// Softmax of `beta * x` along the last axis.
     pub(crate) fn quantized_softmax(&mut self, x: Id, beta: f32) -> Result<Id> {
-        let to_q5 = f64::from(beta) * f64::from(self.scale(x)?) * f64::from(1 << 26);
-        let limit = f64::from(i32::MAX);
-        let by = if to_q5 >= limit { Rescale::new(i32::MAX, 31) } else { rescale(to_q5)? };
+        let by = self.to_q5(x, beta)?;
         self.node(Op::QSoftmax(by), &[x])
     }
 }

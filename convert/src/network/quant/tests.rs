@@ -30,6 +30,12 @@ fn log_softmax() {
 }
 
 #[test]
+fn log_softmax_of_very_coarse_steps_saturates() {
+    let found = of_row(119.0, 0, |graph, x| graph.quantized_log_softmax(x, Quantization::new(1.0 / 16.0, 127)));
+    assert_eq!(found, [-128, -128, -128, -128, -128, -128, -128, 127]);
+}
+
+#[test]
 fn unit_rows() {
     let found = of_row(0.05, 5, |graph, x| graph.quantized_unit_rows(x, Quantization::new(1.0 / 128.0, 0)));
     assert_eq!(found, [-75, -46, -5, -3, 0, 31, 54, 69]);

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::format::Element;
 use crate::format::op::{Activation, Clamp, Op};
 use crate::simd::activation::split;
-use crate::simd::isa::{Isa, LANES, Panel, STEP, Windows, enter, load};
+use crate::simd::isa::{Isa, LANES, Panel, STEP, Windows, enter, inlined, keep_as_written, load, unrolled};
 use crate::simd::node::Node;
 
 /// The sums of a filter, and how they start and end. A block is named by its first output channel.
@@ -59,6 +59,9 @@ pub(super) trait Untiled<V: Isa>: Arithmetic<V> {
     type Tap: Copy;
     /// Four vectors of inputs, or of weights with no zero point, that lie one under another.
     type Column: Copy;
+
+    /// Whether the registers hold a column, and the sums of two lines of sliding windows.
+    const HAS_ROOM_FOR_TWO_LINES: bool;
 
     fn tap(&self, v: V, weights: Self::Vector) -> Self::Tap;
     fn multiply_add(v: V, x: Self::Vector, tap: Self::Tap, sum: Self::Sum) -> Self::Sum;
@@ -161,6 +164,8 @@ impl<V: Isa> Arithmetic<V> for Float<'_> {
 impl<V: Isa> Untiled<V> for Float<'_> {
     type Tap = V::Floats;
     type Column = [V::Floats; 4];
+
+    const HAS_ROOM_FOR_TWO_LINES: bool = V::MOST_BLOCKS > 1;
 
     #[inline(always)]
     fn tap(&self, _: V, weights: V::Floats) -> V::Floats {
@@ -302,9 +307,9 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
         let mut outputs = [v.splat_byte(0); ROWS];
         macro_rules! scale {
             (|$sum:ident| $result:expr) => {
-                for (output, &$sum) in outputs.iter_mut().zip(&sums) {
+                unrolled!(for (output, &$sum) in (outputs, sums) {
                     *output = $result;
-                }
+                })
             };
         }
         match self.scaling {
@@ -312,15 +317,18 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
                 scale!(|sum| v.saturate(v.scale_down::<false>(sum, multipliers, bits), self.zero_point))
             }
             Scaling::Down => scale!(|sum| v.saturate(v.scale_down::<true>(sum, multipliers, bits), self.zero_point)),
-            Scaling::Any => {
-                let right = v.max_integers(bits, v.splat_integer(0));
-                scale!(|sum| {
+            // It is rare. Inlined, it would cost every tile its registers.
+            Scaling::Any => scale!(|sum| {
+                let zero_point = self.zero_point;
+                v.enter(inlined!(move || {
+                    let right = v.max_integers(bits, v.splat_integer(0));
                     let high = v.multiply(v.shift_left(sum, v.wrapping_sub(right, bits)), multipliers);
-                    v.narrow(v.shift_right(high, right), self.zero_point, Clamp::default())
-                });
-            }
+                    v.narrow(v.shift_right(high, right), zero_point, Clamp::default())
+                }))
+            }),
         }
         if self.is_clamped {
+            keep_as_written();
             for output in &mut outputs {
                 *output = v.clamp_bytes(*output, self.clamp);
             }
@@ -358,6 +366,8 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
 impl<V: Isa> Untiled<V> for Quantized<'_> {
     type Tap = V::Wide;
     type Column = V::Quads;
+
+    const HAS_ROOM_FOR_TWO_LINES: bool = true;
 
     #[inline(always)]
     fn tap(&self, v: V, weights: V::Bytes) -> V::Wide {

@@ -112,8 +112,11 @@ impl Job<'_, '_> {
     fn run<V: Isa, A: Untiled<V>>(&self, v: V, arithmetic: A) -> Option<()> {
         let Self { node, x, layer, .. } = *self;
         let slides = layer.slides() && arithmetic.weight_zero_point() == 0;
-        let unstaged = if slides { sliding::in_place(v, self, arithmetic) } else { row::run(v, self, arithmetic) };
-        if unstaged.is_some() {
+        if layer.is_row && (!self.is_trailing || layer.channels <= LANES) {
+            row::run(v, self, arithmetic);
+            return Some(());
+        }
+        if slides && sliding::in_place(v, self, arithmetic).is_some() {
             return Some(());
         }
         let growth = A::GROWTH.filter(|_| !layer.is_depthwise);

@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::ptr::{null, null_mut};
 
 use super::tiling::{Layer, MOST_PIXELS, Place, Staging, Tiling, reach, window_len};
-use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, copy, copy_short, enter, keep_loop_plain, load, store};
+use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, copy, copy_short, enter, keep_as_written, load, store};
 use crate::simd::node::Tensor;
 
 /// Some output pixels, and where their inputs lie.
@@ -169,7 +169,7 @@ impl Stager<'_> {
                                 }
                             }
                             store(to.add(lines * run), [0u8; STEP]);
-                            keep_loop_plain();
+                            keep_as_written();
                         }
                     })*
                 }
@@ -284,7 +284,7 @@ unsafe fn copy_runs<V: Isa>(v: V, from: (*const u8, usize), to: (*mut u8, usize)
                 $($lengths => for run in 0..count {
                     // SAFETY: the caller's promise.
                     unsafe { copy::<V>(from.0.add(run * from.1), to.0.add(run * to.1), len) };
-                    keep_loop_plain();
+                    keep_as_written();
                 })*
             }
         };
@@ -298,7 +298,7 @@ fn fill<T>(entries: &mut [T], wanted: Range<usize>, entry: impl Fn(usize) -> T) 
     let groups = entries.get_mut(wanted.start..).unwrap_or_default().as_chunks_mut::<{ Patch::SPARE }>().0;
     for (index, group) in groups.iter_mut().take(wanted.len().div_ceil(Patch::SPARE)).enumerate() {
         group.iter_mut().enumerate().for_each(|(within, slot)| *slot = entry(index * Patch::SPARE + within));
-        keep_loop_plain();
+        keep_as_written();
     }
 }
 

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::arithmetic::{Arithmetic, bytes_of};
 use super::patch::Patch;
-use crate::simd::isa::{Isa, LANES, Panel, Run, Windows, enter, store};
+use crate::simd::isa::{Isa, LANES, Panel, Run, Windows, enter, store, unrolled};
 
 /// Some blocks of output channels of a patch.
 pub(super) struct Product<'p, A> {
@@ -158,9 +158,10 @@ pub(super) unsafe fn write<V: Isa, T: Copy, const ROWS: usize>(
                 store(target.add(offset), output);
             }
         } else {
-            for (&output, target) in outputs.iter().zip(targets) {
+            let mut outputs = *outputs;
+            unrolled!(for (&mut output, target) in (outputs, targets) {
                 v.store_part(target.add(offset), output, part.clone());
-            }
+            });
         }
     }
 }

@@ -92,15 +92,23 @@ impl<A> Slide<A> {
         A: Untiled<V>,
     {
         // SAFETY: the caller's promise.
-        unsafe { if stride == 1 { enter!(v, self.bands::<V, 2>(v)) } else { enter!(v, self.bands::<V, 1>(v)) } }
+        unsafe {
+            if stride == 2 {
+                enter!(v, self.bands::<V, 2, 1>(v));
+            } else if const { A::HAS_ROOM_FOR_TWO_LINES } {
+                enter!(v, self.bands::<V, 1, 2>(v));
+            } else {
+                enter!(v, self.bands::<V, 1, 1>(v));
+            }
+        }
     }
 
-    /// Four lines of inputs make `LINES` lines of outputs: two at a stride of one, and one at a stride of two.
+    /// A band is `LINES` lines of outputs. Two take four lines of inputs, at a stride of one.
     ///
     /// # Safety
     /// As for [`run`](Self::run).
     #[inline(always)]
-    unsafe fn bands<V: Isa, const LINES: usize>(&self, v: V)
+    unsafe fn bands<V: Isa, const STRIDE: usize, const LINES: usize>(&self, v: V)
     where
         A: Untiled<V>,
     {
@@ -129,7 +137,7 @@ impl<A> Slide<A> {
             }
 
             for line in (0..lines).step_by(LINES) {
-                let (top, mut at) = (x.corner[0].wrapping_add(line * (3 - LINES)), x.corner[1]);
+                let (top, mut at) = (x.corner[0].wrapping_add(line * STRIDE), x.corner[1]);
                 let is_whole = LINES == 2 && line + 1 < lines;
                 let mut rows = [(padding.as_ptr(), 0); 4];
                 for (index, row) in rows.iter_mut().enumerate() {
@@ -157,12 +165,12 @@ impl<A> Slide<A> {
                 // The sums of the windows that have met one column of inputs, and two.
                 let mut started = add!([bias; LINES], next_column!(), 0);
                 let mut nearly = started;
-                if LINES == 2 {
+                if STRIDE == 1 {
                     let column = next_column!();
                     (nearly, started) = (add!(started, column, 1), add!([bias; LINES], column, 0));
                 }
                 for _ in 0..columns {
-                    if LINES == 1 {
+                    if STRIDE == 2 {
                         nearly = add!(started, next_column!(), 1);
                     }
                     let column = next_column!();

@@ -45,6 +45,8 @@ pub(super) struct Layer {
     pub(super) is_depthwise: bool,
     /// Whether the weights have fewer bits than the inputs, and so are widened before use.
     pub(super) has_short_weights: bool,
+    /// Whether its input is one row of whole steps, and its weights can be used as they are stored.
+    pub(super) is_row: bool,
 }
 
 impl Layer {
@@ -62,6 +64,7 @@ impl Layer {
             size: x.element.size() as usize,
             is_depthwise: inputs == 1 && groups == channels,
             has_short_weights: matches!(weights.element, ElementType::F16 | ElementType::I4),
+            is_row: false,
         };
         if let (Some(window), &[images, height, width, _], &[_, tap_lines, tap_columns, _], &[_, lines, columns, _]) =
             (op.window(), &*x.shape, &*weights.shape, &*output.shape)
@@ -73,6 +76,13 @@ impl Layer {
             (layer.images, layer.is_pointwise) = (images as usize, false);
         }
         layer.is_depthwise &= !layer.is_pointwise;
+        let has_weight_zero_point = match op {
+            Op::QConv(conv, _) => conv.weight_zero_point != 0,
+            Op::QDense(dense, _) => dense.weight_zero_point != 0,
+            _ => false,
+        };
+        let is_whole_row = layer.is_pointwise && layer.pixels() == 1 && (inputs * layer.size).is_multiple_of(STEP);
+        layer.is_row = is_whole_row && !layer.has_short_weights && !has_weight_zero_point;
         Some(layer)
     }
 
@@ -84,8 +94,13 @@ impl Layer {
         self.images * self.lines.outputs * self.columns.outputs
     }
 
+    /// The output channels in a stored block. A row's few outputs are not filled out, which could multiply a file's size.
+    pub(super) fn block_channels(&self) -> usize {
+        if self.is_row { self.channels.min(LANES) } else { LANES }
+    }
+
     pub(super) fn packing(&self) -> Packing {
-        Packing::blocked(LANES as u8, if self.is_depthwise { 1 } else { (STEP / self.size) as u8 })
+        Packing::blocked(self.block_channels() as u8, if self.is_depthwise { 1 } else { (STEP / self.size) as u8 })
     }
 
     /// The steps of a whole window.
@@ -95,7 +110,7 @@ impl Layer {
 
     /// The bytes of a block of weights, once it is widened.
     pub(super) fn block_len(&self) -> usize {
-        if self.is_depthwise { self.taps() * LANES * self.size } else { self.steps() * BLOCK_STEP }
+        if self.is_depthwise { self.taps() * LANES * self.size } else { self.steps() * self.block_channels() * STEP }
     }
 
     /// The input channels and the output channels of each part, which is a group or a depthwise chunk.

@@ -21,7 +21,6 @@ impl<'w> Weights<'w> {
         (weights.packing == layer.packing()).then_some(Self { data, element: weights.ty.element, block_len })
     }
 
-    #[cfg(target_arch = "x86_64")]
     pub(super) fn stored_blocks(&self) -> impl Iterator<Item = &[u8]> {
         self.data.chunks(self.block_len)
     }

@@ -251,11 +251,10 @@ unsafe impl Isa for Avx2 {
         windows: Windows<'_, ROWS>,
     ) -> [[Integers; BLOCKS]; ROWS] {
         // SAFETY: `self` proves the instructions, and the caller the runs.
-        if let Some(sums) = tile_sums(
-            biases,
-            windows,
-            inlined!(|sums: &mut _, run: Run<'_, _>| unsafe { avx2_tile::add_bytes(sums, run) }),
-        ) {
+        let in_assembly = unsafe {
+            tile_sums(biases, windows, inlined!(|sums: &mut _, run: Run<'_, _>| avx2_tile::add_bytes(sums, run)))
+        };
+        if let Some(sums) = in_assembly {
             return sums;
         }
         // SAFETY: `self` proves the instructions, and each step is in its run.

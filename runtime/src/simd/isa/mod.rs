@@ -273,7 +273,7 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     ///
     /// # Safety
     /// They must be readable, and `T` must be one of this set's vectors, with at least that many.
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn load_first<T: Copy>(self, from: *const u8, len: usize) -> T {
         let mut bytes = <[u8; BLOCK_STEP]>::new_zeroed();
         // SAFETY: the array is as large as any vector.
@@ -287,7 +287,7 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     ///
     /// # Safety
     /// They must be writable, and `T` must be one of this set's vectors, with those bytes.
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn store_part<T: Copy>(self, to: *mut u8, value: T, part: Range<usize>) {
         // SAFETY: the part lies in the value.
         unsafe { copy_short((&raw const value).cast::<u8>().add(part.start), to.wrapping_add(part.start), part.len()) }
@@ -343,9 +343,9 @@ pub(super) unsafe fn store<T: Copy>(to: *mut u8, value: T) {
     unsafe { to.cast::<T>().write_unaligned(value) }
 }
 
-/// Keeps the compiler from unrolling or vectorising a loop whose body is already as wide as it should be.
+/// Keeps the compiler from vectorising the loop that this is in, or from doing its branch's work unconditionally.
 #[inline(always)]
-pub(super) fn keep_loop_plain() {
+pub(super) fn keep_as_written() {
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     // SAFETY: it is no instruction at all.
     unsafe {
@@ -366,7 +366,7 @@ pub(super) unsafe fn copy<V: Isa>(from: *const u8, to: *mut u8, len: usize) {
         while at < last {
             store(to.add(at), load::<V::Integers>(from.add(at)));
             at += BLOCK_STEP;
-            keep_loop_plain();
+            keep_as_written();
         }
         store(to.add(last), load::<V::Integers>(from.add(last)));
     }
@@ -409,6 +409,17 @@ macro_rules! enter {
     };
 }
 pub(super) use enter;
+
+/// Does something to each of up to eight elements. A loop that is not unrolled would move its arrays out of registers.
+macro_rules! unrolled {
+    (for ($a:pat, $b:pat) in ($first:expr, $second:expr) $body:block) => {
+        unrolled!($a, $b, $first, $second, $body 0 1 2 3 4 5 6 7)
+    };
+    ($a:pat, $b:pat, $first:expr, $second:expr, $body:block $($index:literal)*) => {{
+        $(if let (Some($a), Some($b)) = ($first.get_mut($index), $second.get($index)) $body)*
+    }};
+}
+pub(super) use unrolled;
 
 /// A closure that is compiled into its caller, and so for the caller's instruction set.
 macro_rules! inlined {
