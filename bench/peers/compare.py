@@ -10,13 +10,15 @@ import shlex
 import sys
 import tempfile
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from common import convert, name_of, output_of, print_row, verdict
+from variants import variants
 
 Figures = dict[str, float]
 
-PEERS = {".onnx": ("onnxruntime", "ONNX Runtime"), ".tflite": ("litert", "LiteRT")}
+PEERS = {".onnx": "ONNX Runtime", ".tflite": "LiteRT", ".param": "ncnn"}
 MOST_GENERIC_SLOWDOWN = 1.25
 
 
@@ -46,7 +48,7 @@ def time_cbm(args: argparse.Namespace, model: Path, *flags: str | int) -> Figure
 
 
 def time_peer(args: argparse.Namespace, source: Path, *flags: str | int) -> Figures:
-    script, (runtime, _) = Path(__file__).with_name("peer.py"), PEERS[source.suffix]
+    script, runtime = Path(__file__).with_name("peer.py"), PEERS[source.suffix]
     figures: Figures = json.loads(output_of(*args.launcher, sys.executable, script, runtime, source, *flags).stdout)
     return figures
 
@@ -62,12 +64,15 @@ def compare(args: argparse.Namespace, source: Path, is_main: bool, folder: Path)
     kernels = ["--instruction-set", args.instruction_set] if args.instruction_set else []
     # About a fifth of a second for each process, and at least five runs.
     runs = max(5, min(2000, round(200 / time_cbm(args, targeted, "--runs", 1)["latency_ms"])))
+    others = variants(source, folder, is_main)
     rounds: dict[tuple[str, int], list[Figures]] = {}
     for _ in range(args.rounds):
         for threads in (1, 2):
             flags: list[str | int] = ["--threads", threads, "--runs", runs]
             rounds.setdefault(("cbm", threads), []).append(time_cbm(args, targeted, *flags, *kernels))
             rounds.setdefault(("peer", threads), []).append(time_peer(args, source, *flags))
+            for peer, variant in others.items():
+                rounds.setdefault((peer, threads), []).append(time_peer(args, variant, *flags))
             if generic and threads == 1:
                 rounds.setdefault(("generic", 1), []).append(time_cbm(args, generic, *flags, *kernels))
 
@@ -78,11 +83,15 @@ def compare(args: argparse.Namespace, source: Path, is_main: bool, folder: Path)
     for measure in MEASURES:
         if target := measure.target if is_main else measure.other_target:
             ours, theirs = (best(side, measure.threads, measure.key) for side in ("cbm", "peer"))
-            cells = shown(measure.key, ours), PEERS[source.suffix][1], shown(measure.key, theirs)
+            cells = shown(measure.key, ours), PEERS[source.suffix], shown(measure.key, theirs)
             print_row(
                 name, measure.title, *cells, f"{theirs / ours:.2f}x", f"≥ {target}x", verdict(theirs / ours >= target)
             )
             all_met &= theirs / ours >= target
+    for peer, measure in product(others, (measure for measure in MEASURES if measure.key == "latency_ms")):
+        ours, theirs = (best(side, measure.threads, measure.key) for side in ("cbm", peer))
+        cells = shown(measure.key, ours), peer, shown(measure.key, theirs)
+        print_row(name, measure.title, *cells, f"{theirs / ours:.2f}x", "", "")
     if is_main:
         ours, theirs = (best(side, 1, "latency_ms") for side in ("generic", "cbm"))
         cells = shown("latency_ms", ours), f"CBM, `{args.target}`", shown("latency_ms", theirs)
@@ -104,7 +113,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     sources = [(source, True) for source in args.models] + [(source, False) for source in args.others]
-    if not sources or any(source.suffix not in PEERS for source, _ in sources):
+    if not sources or any(source.suffix not in (".onnx", ".tflite") for source, _ in sources):
         parser.error("give at least one model, and only .onnx and .tflite files")
 
     print_row("Model", "Measure", "CBM", "Peer", "Its figure", "Ratio", "Target", "")

@@ -59,7 +59,36 @@ def litert_loader() -> Loader:
     return load
 
 
-LOADERS: dict[str, Callable[[], Loader]] = {"onnxruntime": onnxruntime_loader, "litert": litert_loader}
+def ncnn_loader() -> Loader:
+    """The model is a .param file from pnnx, with its input's shape in a .json file beside it."""
+    import ncnn
+
+    def load(model: Path, threads: int) -> Callable[[], Run]:
+        net = ncnn.Net()
+        net.opt.num_threads = threads
+        net.load_param(str(model))
+        net.load_model(str(model.with_suffix(".bin")))
+
+        def feed() -> Run:
+            x = ncnn.Mat(noise(json.loads(model.with_suffix(".json").read_text())[1:], np.dtype(np.float32))).clone()
+
+            def run() -> object:
+                with net.create_extractor() as extractor:
+                    extractor.input("in0", x)
+                    return extractor.extract("out0")
+
+            return run
+
+        return feed
+
+    return load
+
+
+LOADERS: dict[str, Callable[[], Loader]] = {
+    "ONNX Runtime": onnxruntime_loader,
+    "LiteRT": litert_loader,
+    "ncnn": ncnn_loader,
+}
 
 
 def status_bytes(key: str) -> int:

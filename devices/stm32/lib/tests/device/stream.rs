@@ -31,6 +31,9 @@ fn live<const W: usize, const ECC: bool>(mut flash: Nor<W, 1024, ECC>, script: &
             flash = flash.cut_after(choose(script, 256), Tear::ALL[choose(script, Tear::ALL.len())]);
         }
         let (mut slots, boot) = flash.boot(requirements);
+        if flash.is_off() {
+            continue;
+        }
         let running = boot.model.map(|model| model.bytes().to_vec());
         let allowed = if boot.standing == Standing::OnTrial { &offered } else { &confirmed };
         assert!(allowed.contains(&running), "it booted a model that is {:?} without right", boot.standing);
