@@ -70,7 +70,8 @@ def ncnn_loader() -> Loader:
         net.load_model(str(model.with_suffix(".bin")))
 
         def feed() -> Run:
-            x = ncnn.Mat(noise(json.loads(model.with_suffix(".json").read_text())[1:], np.dtype(np.float32))).clone()
+            pixels = noise(json.loads(model.with_suffix(".json").read_text())[1:], np.dtype(np.float32))
+            x = ncnn.Mat(pixels).clone()
 
             def run() -> object:
                 with net.create_extractor() as extractor:

@@ -16,6 +16,7 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
     /// What turns one block's sums into outputs.
     type Ending: Copy;
 
+    const IS_FLOAT: bool = false;
     const ROWS: usize;
     /// Whether its products need prepared inputs, and then how much those grow.
     const GROWTH: Option<usize>;
@@ -130,6 +131,7 @@ impl<V: Isa> Arithmetic<V> for Float<'_> {
     type Vector = V::Floats;
     type Ending = ();
 
+    const IS_FLOAT: bool = true;
     const ROWS: usize = V::FLOAT_ROWS;
     const GROWTH: Option<usize> = None;
 

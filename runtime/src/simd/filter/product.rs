@@ -69,8 +69,13 @@ impl<A> Product<'_, A> {
                 *bias = A::corrected(v, arithmetic.bias(v, first), self.weights.at(0, block), runs * steps);
                 *ending = arithmetic.ending(v, first);
             }
-            // The last tile repeats a pixel to fill itself, unless single pixels are quicker.
-            let in_tiles = if pixels % ROWS * 4 <= ROWS { pixels / ROWS * ROWS } else { pixels };
+            // A few tiles of five pixels make the count come out even, where those are as efficient as tiles of six.
+            let fives = (ROWS - pixels % ROWS) % ROWS;
+            let fives =
+                if const { ROWS == 6 && BLOCKS == 1 && A::IS_FLOAT } && 5 * fives <= pixels { fives } else { 0 };
+            // Or else the last tile repeats a pixel to fill itself, unless single pixels are quicker.
+            let rest = pixels - 5 * fives;
+            let in_tiles = if rest % ROWS * 4 <= ROWS { rest / ROWS * ROWS } else { rest };
             // A copy of its own, since the compiler cannot tell that no output lies on the original.
             let (product, shape) =
                 (Product { channels: self.channels.clone(), ..*self }, [self.patch.runs, self.patch.tap_steps]);
@@ -87,7 +92,10 @@ impl<A> Product<'_, A> {
                     _ => self.weights.start,
                 };
             }
-            for pixel in in_tiles..pixels {
+            for first in (0..fives).map(|tile| in_tiles + 5 * tile) {
+                product.tile::<V, 5, BLOCKS>(v, shape, (first, ahead), patch.tile(first), &biases, &endings);
+            }
+            for pixel in in_tiles + 5 * fives..pixels {
                 product.tile::<V, 1, BLOCKS>(v, shape, (pixel, ahead), patch.tile(pixel), &biases, &endings);
             }
         });
