@@ -191,7 +191,13 @@ impl Maker<'_> {
         let (element, mut shape) = (pick(self.rng, &[T::U8, T::U8, T::F32, T::F32, T::I16, T::I64]), self.shape());
         shape[2] = pick(self.rng, &[shape[2], 16, 19, 70]);
         self.activations.push(TensorType::new(element, shape));
-        match self.rng.u8(..6) {
+        match self.rng.u8(..7) {
+            6 => {
+                let value =
+                    core::array::from_fn(|byte| if byte < element.size() as usize { self.rng.u8(..64) } else { 0 });
+                let margins = [(); 4].map(|()| Margin::new(pick(self.rng, &[0, 0, 2]), pick(self.rng, &[0, 0, 1, 4])));
+                Op::Pad(Pad { mode: PadMode::CONSTANT, value }, &margins).into()
+            }
             0 => Op::Reshape(&[shape[3], shape[0], shape[1] * shape[2]].map(Into::into)).into(),
             1 => {
                 let axis = self.rng.u8(..4);

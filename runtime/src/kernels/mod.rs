@@ -82,14 +82,10 @@ macro_rules! kernels {
             is_reference: true,
         }),*];
 
-        /// Every operator, less the filters and pools that are tuned for microcontrollers, for a smaller Linux program.
+        /// Every operator, less the kernels that are tuned for microcontrollers, for a smaller Linux program.
         /// Only a file that is packed for a microcontroller runs more slowly on them.
         #[cfg(feature = "std")]
-        pub const HOST: &[Kernel] = &[$(match OpCode::$operator {
-            // It has no vector kernel.
-            OpCode::PAD => PAD,
-            operator => Kernel { operator, run: $reference, is_reference: false },
-        }),*];
+        pub const HOST: &[Kernel] = &[$(Kernel { operator: OpCode::$operator, run: $reference, is_reference: false }),*];
 
         /// What this module calls each of [`ALL`].
         const NAMES: &[&str] = &[$(stringify!($operator)),*];

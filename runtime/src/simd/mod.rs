@@ -52,6 +52,7 @@ fn run<V: Isa>(v: V, products: impl Isa, node: &Node<'_>) -> Option<usize> {
         Op::Transpose(_) => movement::transpose(v, node),
         Op::Slice(_) => movement::slice(v, node),
         Op::Concat(_) => movement::concat(v, node),
+        Op::Pad(..) => movement::pad(v, node),
         Op::Gather(_) => resample::gather(v, node),
         Op::Interpolate(_) => resample::interpolate(v, node),
         Op::QBilinear => resample::quantized_bilinear(v, node),

@@ -1,10 +1,10 @@
 //! Operators that move elements without changing them. Their outputs never lie on their inputs.
 
-use super::isa::{Isa, LANES, copy, enter, load, store};
+use super::isa::{BLOCK_STEP, Isa, LANES, copy, enter, load, store};
 use super::node::{Address, Node, steps};
 use super::plane::{Axis, Plane, Walk};
 use crate::format::limits::MAX_RANK;
-use crate::format::op::Op;
+use crate::format::op::{Op, Pad, PadMode};
 
 type Steps = [isize; MAX_RANK];
 
@@ -48,6 +48,33 @@ pub(super) fn concat<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
         to = Address(to.at(*x.dims().get(axis)? as usize * *output.steps().get(axis)? as usize));
     }
     Some(())
+}
+
+/// Constant padding: all is filled, and then the input is copied in.
+pub(super) fn pad<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
+    let (Op::Pad(Pad { mode: PadMode::CONSTANT, value }, margins), x, output) = (node.op, node.input(0)?, node.output)
+    else {
+        return None;
+    };
+    let mut pattern = [0; 4 * BLOCK_STEP];
+    pattern
+        .chunks_exact_mut(output.element_size())
+        .for_each(|element| element.iter_mut().zip(value).for_each(|(to, from)| *to = from));
+    let (rows, len) =
+        if output.is_dense() { (1, output.rows * output.row_bytes()) } else { (output.rows, output.row_bytes()) };
+    // SAFETY: each piece lies in a row of the output. By the operator's rules, the input fits inside the margins.
+    unsafe {
+        enter!(v, {
+            for row in 0..rows {
+                for at in (0..len).step_by(pattern.len()) {
+                    copy::<V>(pattern.as_ptr(), output.row(row).add(at), pattern.len().min(len - at));
+                }
+            }
+        });
+        let corner =
+            margins.iter().zip(output.steps()).map(|(margin, step)| margin.before.get() as usize * step as usize).sum();
+        transfer(v, node, x.dims(), (x.start, x.steps()), (Address(output.start.at(corner)), output.steps()))
+    }
 }
 
 /// Copies the element at each index into `dims`.

@@ -135,7 +135,7 @@ fn each_kernel_matches_the_reference_on_any_number_of_threads() {
             assert!(outputs_on(Some(&threads), graph, kernels::ALL, choose) == Some(found), "threads: {}", case());
         }
     }
-    assert_eq!(taken.len(), 27 * vector_sets().count());
+    assert_eq!(taken.len(), 28 * vector_sets().count());
     assert!(taken.values().all(|[yes, all]| 2 * yes > *all), "a vector kernel declines most of its cases: {taken:?}");
 }
 

@@ -228,7 +228,8 @@ impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
                     let x = Image { start, steps: patch.tap_steps, corner: [0; 2], size: [usize::MAX; 2], padding: 0 };
                     let (to, size) = (patch.targets[0], [lines.len(), columns.len()]);
                     let to_steps = [layer.columns.outputs * output.pitch, output.pitch];
-                    Slide { arithmetic, x, weights, to, to_steps, size, channels: rest }.run(v, layer.lines.stride);
+                    Slide { arithmetic, x, weights, to, to_steps, size, block, channels: rest }
+                        .run(v, layer.lines.stride);
                 } else if layer.is_depthwise {
                     let taps = [layer.lines.taps, layer.columns.taps];
                     enter!(v, Depthwise { arithmetic, patch, taps, weights, offset, channels: rest }.run(v));

@@ -6,6 +6,7 @@ use core::ops::Range;
 use super::Job;
 use super::arithmetic::Untiled;
 use super::product::write;
+use super::weights::Weights;
 use crate::simd::isa::{BLOCK_STEP, Isa, LANES, enter, load};
 use crate::simd::tasks::{part, share};
 
@@ -37,34 +38,38 @@ pub(super) struct Slide<A> {
     pub(super) to_steps: [usize; 2],
     /// Its lines and columns.
     pub(super) size: [usize; 2],
-    /// They start with the block's first.
+    /// The block's first channel, and the channels to write.
+    pub(super) block: usize,
     pub(super) channels: Range<usize>,
 }
 
 /// Runs a layer on its inputs where they lie. `None` if it would overwrite them, or read past them.
 pub(super) fn in_place<V: Isa, A: Untiled<V>>(v: V, job: &Job<'_, '_>, arithmetic: A) -> Option<()> {
     let Job { node, x, layer, weights, epilogue, .. } = *job;
-    if job.is_trailing || !layer.channels.is_multiple_of(LANES) {
+    if job.is_trailing || layer.channels < LANES {
         return None;
     }
     let (down, across, blocks, output, padding) =
-        (&layer.lines, &layer.columns, layer.channels / LANES, node.output, job.padding());
+        (&layer.lines, &layer.columns, layer.channels.div_ceil(LANES), node.output, job.padding());
     let workers = node.workers(layer.pixels() * blocks * 16);
     // Threads share out channels where the layers around this one are likely to.
     let splits = if layer.channels > layer.pixels() / 2 { blocks.min(workers * workers) } else { 1 };
     let height = FEWEST_PIXELS.div_ceil(across.outputs).next_multiple_of(2);
     let bands = down.outputs.div_ceil(height);
     share(workers, splits * layer.images * bands, &|_, tasks| {
-        let mut room = [0; 9 * BLOCK_STEP];
+        let mut rooms = [[0; 9 * BLOCK_STEP]; 3];
         for task in tasks {
             let (blocks, image) = (part(blocks, splits, task / bands / layer.images), task / bands % layer.images);
-            let (line, channels) = (task % bands * height, blocks.start * LANES..blocks.end * LANES);
+            let (line, channels) =
+                (task % bands * height, blocks.start * LANES..layer.channels.min(blocks.end * LANES));
             let first = (image * down.outputs + line) * across.outputs;
             let size = [height.min(down.outputs - line), across.outputs];
             // SAFETY: each block is a whole vector of each pixel, `Weights::new` checked that its weights are there,
             // and these outputs are this task's alone.
             unsafe {
-                for block in channels.clone().step_by(LANES) {
+                for wanted in channels.clone().step_by(LANES) {
+                    // A last block that is not whole moves back, so that it reads nothing past a pixel.
+                    let block = wanted.min(layer.channels - LANES);
                     let x = Image {
                         start: x.row(image * down.inputs * across.inputs).add(block * layer.size),
                         steps: [across.inputs * x.pitch, x.pitch],
@@ -73,14 +78,41 @@ pub(super) fn in_place<V: Isa, A: Untiled<V>>(v: V, job: &Job<'_, '_>, arithmeti
                         padding,
                     };
                     let (to, to_steps) = (output.row(first), [across.outputs * output.pitch, output.pitch]);
-                    let (weights, channels) = (weights.block(block, &mut room), block..channels.end);
-                    Slide { arithmetic, x, weights, to, to_steps, size, channels }.run(v, down.stride);
+                    let weights = window_weights(weights, block, layer.size, &mut rooms);
+                    let channels = channels.clone();
+                    Slide { arithmetic, x, weights, to, to_steps, size, block, channels }.run(v, down.stride);
                 }
                 epilogue.apply(first, size, across.outputs, &channels);
             }
         }
     });
     Some(())
+}
+
+/// A vector for each tap, of the sixteen channels from `first` on, which may be in two stored blocks.
+///
+/// # Safety
+/// The layer must have those channels, of `size` bytes each.
+unsafe fn window_weights(
+    weights: Weights<'_>,
+    first: usize,
+    size: usize,
+    rooms: &mut [[u8; 9 * BLOCK_STEP]; 3],
+) -> *const u8 {
+    let ([room, next_room, joined], vector, skipped) = (rooms, LANES * size, first % LANES * size);
+    let block = weights.block(first, room);
+    if skipped == 0 {
+        return block;
+    }
+    let (next, joined) = (weights.block(first + LANES, next_room), joined.as_mut_ptr());
+    for tap in (0..9).map(|tap| tap * vector) {
+        // SAFETY: each block has a vector for each tap, and so has the room.
+        unsafe {
+            joined.add(tap).copy_from(block.add(tap + skipped), vector - skipped);
+            joined.add(tap + vector - skipped).copy_from(next.add(tap), skipped);
+        }
+    }
+    joined
 }
 
 impl<A> Slide<A> {
@@ -113,11 +145,11 @@ impl<A> Slide<A> {
         A: Untiled<V>,
     {
         let Self { arithmetic, x, weights, to, to_steps: [to_line_step, to_step], size: [lines, columns], .. } = *self;
-        let (channels, padding) = (self.channels.clone(), [x.padding; BLOCK_STEP]);
+        let (channels, block, padding) = (self.channels.clone(), self.block, [x.padding; BLOCK_STEP]);
         // SAFETY: the caller's promise. The padding is as large as any vector, and zeros are one.
         unsafe {
             let (weights, zeros): ([[A::Vector; 3]; 3], _) = (load(weights), zeroed());
-            let (mut bias, ending) = (arithmetic.bias(v, channels.start), arithmetic.ending(v, channels.start));
+            let (mut bias, ending) = (arithmetic.bias(v, block), arithmetic.ending(v, block));
             let outside = A::column(v, [load(padding.as_ptr()); 4]);
             let mut taps = [[outside; LINES]; 3];
             for (taps, ((&a, b), c)) in taps.iter_mut().zip(weights[0].iter().zip(weights[1]).zip(weights[2])) {
@@ -177,7 +209,7 @@ impl<A> Slide<A> {
                     let mut sums = add!(nearly, column, 2);
                     (nearly, started) = (add!(started, column, 1), add!([bias; LINES], column, 0));
                     sums.reverse();
-                    write(v, &arithmetic.finish(v, sums, &ending), &targets, channels.start, &channels);
+                    write(v, &arithmetic.finish(v, sums, &ending), &targets, block, &channels);
                     targets.iter_mut().for_each(|target| *target = target.wrapping_add(to_step));
                 }
             }

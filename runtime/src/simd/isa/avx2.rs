@@ -5,7 +5,7 @@ use core::arch::x86_64::*;
 use core::mem::transmute_copy;
 use std::is_x86_feature_detected as has;
 
-use super::{Isa, Run, STEP, Windows, avx2_tile, broadcast_sums, inlined, load, methods, store};
+use super::{Isa, Run, STEP, Windows, avx2_tile, broadcast_sums, inlined, load, load_through_stack, methods, store};
 
 type Floats = [__m256; 2];
 type Integers = [__m256i; 2];
@@ -211,6 +211,23 @@ unsafe impl Isa for Avx2 {
                     *to.add(at) = *table.as_ptr().add(usize::from(*from.add(at)));
                 }
             }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first<T: Copy>(self, from: *const u8, len: usize) -> T {
+        // SAFETY: `self` proves the instructions, and the masks keep to the caller's whole lanes.
+        unsafe {
+            if size_of::<T>() < size_of::<Integers>() {
+                return load_through_stack(from, len);
+            }
+            let ends =
+                [_mm256_setr_epi32(4, 8, 12, 16, 20, 24, 28, 32), _mm256_setr_epi32(36, 40, 44, 48, 52, 56, 60, 64)];
+            let (starts, past) = ([from, from.wrapping_add(32)], _mm256_set1_epi32(len as i32 + 1));
+            transmute_copy(&halves!(|starts, ends| _mm256_maskload_epi32(
+                starts.cast(),
+                _mm256_cmpgt_epi32(past, ends)
+            )))
         }
     }
 

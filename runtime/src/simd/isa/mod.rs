@@ -272,25 +272,35 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     /// A vector whose first `len` bytes are read, and whose others are zero.
     ///
     /// # Safety
-    /// They must be readable, and `T` must be one of this set's vectors, with at least that many.
-    #[inline(never)]
+    /// They must be readable, and `T` must be one of this set's vectors, of whose lanes they are some.
+    #[cfg_attr(target_arch = "x86_64", inline(always))]
+    #[cfg_attr(not(target_arch = "x86_64"), inline(never))]
     unsafe fn load_first<T: Copy>(self, from: *const u8, len: usize) -> T {
-        let mut bytes = <[u8; BLOCK_STEP]>::new_zeroed();
-        // SAFETY: the array is as large as any vector.
-        unsafe {
-            copy_short(from, bytes.as_mut_ptr(), len);
-            load(bytes.as_ptr())
-        }
+        // SAFETY: the caller's promise.
+        unsafe { load_through_stack(from, len) }
     }
 
     /// Writes some bytes of a vector to where [`store`] would.
     ///
     /// # Safety
     /// They must be writable, and `T` must be one of this set's vectors, with those bytes.
-    #[inline(never)]
+    #[cfg_attr(target_arch = "x86_64", inline(always))]
+    #[cfg_attr(not(target_arch = "x86_64"), inline(never))]
     unsafe fn store_part<T: Copy>(self, to: *mut u8, value: T, part: Range<usize>) {
         // SAFETY: the part lies in the value.
         unsafe { copy_short((&raw const value).cast::<u8>().add(part.start), to.wrapping_add(part.start), part.len()) }
+    }
+}
+
+/// # Safety
+/// As for [`Isa::load_first`].
+#[inline(always)]
+unsafe fn load_through_stack<T: Copy>(from: *const u8, len: usize) -> T {
+    let mut bytes = <[u8; BLOCK_STEP]>::new_zeroed();
+    // SAFETY: the array is as large as any vector.
+    unsafe {
+        copy_short(from, bytes.as_mut_ptr(), len);
+        load(bytes.as_ptr())
     }
 }
 
