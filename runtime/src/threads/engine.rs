@@ -8,7 +8,7 @@ use crate::simd::{Crew, Followers};
 use crate::{InstructionSet, Session};
 
 /// A graph with fewer multiply-accumulates than this ends before another thread could wake.
-const FEWEST_MACS: u64 = 4 << 20;
+const FEWEST_MACS: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Engine<'a> {
