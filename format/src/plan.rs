@@ -84,11 +84,11 @@ impl Placed {
         self.ty.shape.elements_u32().checked_mul(self.ty.element.size()) == Some(self.region.len)
     }
 
-    /// The distance in bytes between neighbours along each axis.
+    /// The distance in bytes between neighbours along each axis. Entries past the rank mean nothing.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn strides(&self) -> [u32; MAX_RANK] {
-        let mut strides = [0; MAX_RANK];
         let mut next = self.ty.element.size();
+        let mut strides = [next; MAX_RANK];
         for (from_last, (stride, &dim)) in strides.iter_mut().zip(self.ty.shape.iter()).rev().enumerate() {
             *stride = next;
             next = if from_last == 0 { self.region.pitch } else { next.saturating_mul(dim) };

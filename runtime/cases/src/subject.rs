@@ -36,7 +36,7 @@ pub(crate) fn random(rng: &mut Rng) -> Subject {
     };
     if let Some((ty, bytes)) = maker.constants.first_mut().filter(|weights| weights.0.element == ElementType::I8)
         && bytes.len() % 2 == 0
-        && maker.rng.u8(..12) == 0
+        && maker.rng.u8(..6) == 0
     {
         ty.element = ElementType::I4;
         bytes.truncate(bytes.len() / 2);

@@ -17,7 +17,8 @@ pub(super) const fn driver<I: Inner>() -> Driver {
 }
 
 fn least_scratch(geometry: &Geometry) -> Option<usize> {
-    let suits = geometry.inputs == 1 && geometry.groups == geometry.channels && !geometry.is_pointwise;
+    let &Geometry { inputs, groups, channels, is_pointwise, has_nibbles, .. } = geometry;
+    let suits = inputs == 1 && groups == channels && !is_pointwise && !has_nibbles;
     geometry.taps().checked_mul(size_of::<Tap>())?.checked_add(size_of::<Group>()).filter(|_| suits)
 }
 

@@ -33,7 +33,7 @@ pub(super) fn compute(filter: &Filter<'_>, pixel: usize, channel: usize) -> Opti
                     (Some(start), None) => filter.x.cells.get(start + index)?.get().cast_signed(),
                     (Some(start), Some(data)) => data.get(start + index)?.cast_signed(),
                 };
-                let weight = match filter.has_nibbles {
+                let weight = match filter.geometry.has_nibbles {
                     true => filter.weights.get(position / 2)?.cast_signed() << (4 - position % 2 * 4) >> 4,
                     false => filter.weights.get(position)?.cast_signed(),
                 };

@@ -21,6 +21,8 @@ pub(super) struct Geometry {
     pub(super) groups: usize,
     /// Whether each output pixel reads just the input pixel of the same number. All then count as one line.
     pub(super) is_pointwise: bool,
+    /// Whether the weights are `i4`.
+    pub(super) has_nibbles: bool,
 }
 
 impl Geometry {
@@ -29,6 +31,7 @@ impl Geometry {
         let (channels, inputs) = (output.shape.row_len() as usize, weights.shape.row_len() as usize);
         let (&x_channels, leading) = x.shape.split_last()?;
         let groups = (x_channels as usize).checked_div(inputs)?;
+        let has_nibbles = weights.element == ElementType::I4;
         if let (Some(window), &[images, height, width], &[_, tap_lines, tap_columns, _], &[_, lines, columns, _]) =
             (op.window(), leading, &*weights.shape, &*output.shape)
         {
@@ -44,11 +47,12 @@ impl Geometry {
                     channels,
                     groups,
                     is_pointwise: false,
+                    has_nibbles,
                 });
             }
         }
         let (lines, columns) = (Axis::pointwise(1), Axis::pointwise(leading.iter().map(|&dim| dim as usize).product()));
-        Some(Self { images: 1, lines, columns, inputs, channels, groups, is_pointwise: true })
+        Some(Self { images: 1, lines, columns, inputs, channels, groups, is_pointwise: true, has_nibbles })
     }
 
     /// The image, the line and the column of an output pixel.
@@ -79,7 +83,7 @@ pub(super) struct Driver {
     pub(super) run: fn(&Filter<'_>, &mut [u8]) -> Option<()>,
 }
 
-/// A quantised filter, about to run. Drivers get only those with `i8` weights that have no zero point.
+/// A quantised filter, about to run. Drivers get only those whose weights have no zero point.
 pub(super) struct Filter<'c> {
     pub(super) geometry: Geometry,
     pub(super) x: Rows<'c>,
@@ -94,7 +98,6 @@ pub(super) struct Filter<'c> {
 
     // Only the fallback reads these.
     pub(super) packing: Packing,
-    pub(super) has_nibbles: bool,
     pub(super) weight_zero_point: i8,
     pub(super) constant_input: Option<&'c [u8]>,
 }
@@ -130,11 +133,10 @@ pub(super) fn run<I: Inner>(call: &mut Call<'_>, drivers: &[Driver]) -> Option<(
         input_zero: x.zero_point() as i8,
         output_zero: call.output.zero_point(),
         packing: weights.packing,
-        has_nibbles: weights.ty.element == ElementType::I4,
         weight_zero_point,
         constant_input: x.constant,
     };
-    let is_usual = weight_zero_point == 0 && !filter.has_nibbles && x.constant.is_none();
+    let is_usual = weight_zero_point == 0 && x.constant.is_none();
     let driver = drivers.iter().find(|driver| is_usual && driver.packing == weights.packing);
     match driver.filter(|driver| (driver.least_scratch)(&filter.geometry).is_some_and(|len| len <= scratch.len())) {
         Some(driver) => (driver.run)(&filter, scratch)?,

@@ -75,7 +75,8 @@ impl<'f> Gatherer<'f> {
     #[inline(never)]
     pub(super) fn border<I: Inner>(&mut self, tile: &mut [Step], count: usize) -> Option<()> {
         let (geometry, x) = (&self.filter.geometry, self.filter.x.cells);
-        let mut lanes = [const { Lane { origin: 0, lines: 0..0, columns: 0..0 } }; LANES];
+        // With all zeros, this would link `memclr` and call it.
+        let mut lanes = [const { Lane { origin: 1, lines: 0..0, columns: 0..1 } }; LANES];
         let (lanes, mut first, mut end) = (lanes.get_mut(..count)?, geometry.lines.taps, 0);
         let inside =
             |axis: &Axis, output| if axis.interior.contains(&output) { 0..axis.taps } else { axis.taps_inside(output) };

@@ -4,7 +4,7 @@ use super::filter::{self, Driver, Geometry};
 use super::inner::{LANES, Native};
 use super::{depthwise, elementwise, tiles, vector};
 use crate::format::op::Op;
-use crate::format::{ElementType, Packing, TensorType};
+use crate::format::{Packing, TensorType};
 
 /// What a node needs to run on the kernels that are tuned for microcontrollers. It runs without, but slowly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub fn needs(op: &Op<'_>, inputs: &[TensorType], output: &TensorType) -> Needs {
 }
 
 fn filter_needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &TensorType) -> Option<Needs> {
-    filter::parameters(op).filter(|&(zero_point, ..)| zero_point == 0 && weights.element == ElementType::I8)?;
+    filter::parameters(op).filter(|&(zero_point, ..)| zero_point == 0)?;
     let geometry = Geometry::new(op, x, weights, output)?;
     let of = |driver: Driver, ideal_scratch: fn(&Geometry) -> Option<usize>| {
         let bytes = |len: Option<usize>| u32::try_from(len?).ok();

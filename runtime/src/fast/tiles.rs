@@ -4,7 +4,7 @@ use zerocopy::FromBytes;
 
 use super::filter::{Driver, Filter, Geometry};
 use super::gather::Gatherer;
-use super::inner::{Inner, LANES, Step, TileProduct};
+use super::inner::{Inner, LANES, LEAST_NIBBLE_BYTES, Step, TileProduct};
 use super::scale::Channel;
 use crate::format::Packing;
 
@@ -14,23 +14,34 @@ pub(super) const fn driver<I: Inner>() -> Driver {
 }
 
 fn least_scratch(geometry: &Geometry) -> Option<usize> {
-    let depth = Some(geometry.depth()).filter(|&depth| depth >= 2 && geometry.groups == 1)?;
-    depth.div_ceil(2).checked_mul(size_of::<Step>())?.checked_add(size_of::<[Channel; 2]>())
+    // Nothing that a device can hold is deeper, and below this no size overflows.
+    let depths = if geometry.has_nibbles { LEAST_NIBBLE_BYTES } else { 2 }..1 << 27;
+    let depth = Some(geometry.depth()).filter(|depth| depths.contains(depth) && geometry.groups == 1)?;
+    Some(depth.div_ceil(2) * size_of::<Step>() + pair_len(geometry, depth))
 }
 
-/// Room for the whole table, which is otherwise filled again for each tile.
+/// The scratch for each pair of channels that is ready at once: its entries in the table, and its unpacked weights.
+#[inline(always)]
+fn pair_len(geometry: &Geometry, depth: usize) -> usize {
+    size_of::<[Channel; 2]>() + 2 * depth * usize::from(geometry.has_nibbles)
+}
+
+/// Room for all the channels, which are otherwise made ready again for each tile.
 pub(super) fn ideal_scratch(geometry: &Geometry) -> Option<usize> {
-    least_scratch(geometry)?.checked_add((geometry.channels.div_ceil(2) - 1).checked_mul(size_of::<[Channel; 2]>())?)
+    let (least, is_reused) = (least_scratch(geometry)?, geometry.pixels() > LANES || !geometry.has_nibbles);
+    let pairs = geometry.channels.div_ceil(2).min(if is_reused { usize::MAX } else { 4 });
+    least.checked_add((pairs - 1).checked_mul(pair_len(geometry, geometry.depth()))?)
 }
 
 #[inline(never)]
 fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
     let (depth, channels, pixels) = (filter.geometry.depth(), filter.geometry.channels, filter.geometry.pixels());
     let (tile, rest) = <[Step]>::mut_from_prefix_with_elems(scratch, depth.div_ceil(2)).ok()?;
-    let (table, _) = <[[Channel; 2]]>::mut_from_prefix(rest).ok()?;
-    let capacity = 2 * table.len();
+    let pairs = rest.len().checked_div(pair_len(&filter.geometry, depth))?;
+    let (table, unpacked) = <[[Channel; 2]]>::mut_from_prefix_with_elems(rest, pairs).ok()?;
+    let capacity = 2 * pairs;
     let (mut gatherer, mut in_table) = (Gatherer::new(filter), 0);
-    let mut has_unusual = filter.fill_table(0, table.as_flattened_mut())?;
+    let mut has_unusual = make_ready::<I>(filter, 0, table, unpacked)?;
     let most_tiles = if capacity >= channels && !has_unusual { usize::MAX } else { 1 };
 
     // A tile is read whole before its results are written, and tiles come in order, so outputs may trail inputs.
@@ -44,11 +55,11 @@ fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
         }
         while first < channels {
             if in_table != first {
-                (in_table, has_unusual) = (first, filter.fill_table(first, table.as_flattened_mut())?);
+                (in_table, has_unusual) = (first, make_ready::<I>(filter, first, table, unpacked)?);
             }
             let product = TileProduct {
                 depth,
-                weights: filter.weights.get(first * depth..)?,
+                weights: if filter.geometry.has_nibbles { unpacked } else { filter.weights.get(first * depth..)? },
                 table,
                 channels: capacity.min(channels - first),
                 output: filter.output.from(pixel, first)?,
@@ -65,6 +76,20 @@ fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
         pixel += count;
     }
     Some(())
+}
+
+/// Prepares as many channels from `first` on as there is room for. Gives whether one of them is unusual.
+#[inline(never)]
+fn make_ready<I: Inner>(
+    filter: &Filter<'_>,
+    first: usize,
+    table: &mut [[Channel; 2]],
+    unpacked: &mut [u8],
+) -> Option<bool> {
+    if filter.geometry.has_nibbles {
+        I::unpack_nibbles(filter.weights.get(first / 2 * filter.geometry.depth()..)?, unpacked)?;
+    }
+    filter.fill_table(first, table.as_flattened_mut())
 }
 
 /// Computes what [`Inner::multiply_tiles`] does not: a lane of a partial tile, or else a lane's unusual channels.

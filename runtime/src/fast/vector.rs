@@ -12,7 +12,7 @@ pub(super) const fn driver<I: Inner>() -> Driver {
 }
 
 pub(super) fn scratch(geometry: &Geometry) -> Option<usize> {
-    let suits = geometry.groups == 1 && geometry.is_pointwise;
+    let suits = geometry.groups == 1 && geometry.is_pointwise && !geometry.has_nibbles;
     geometry.inputs.div_ceil(4).checked_mul(size_of::<Quad>()).filter(|_| suits)
 }
 

@@ -32,6 +32,9 @@ pub(super) trait Inner {
     /// Adds one lane to the sums of the two channels that have these weights.
     fn multiply_lane(sums: [i32; 2], weights: &[u8], tile: &[Step], lane: usize) -> Option<[i32; 2]>;
 
+    /// Writes two `i8` to `bytes` for each byte of `nibbles`, until either ends: after [`LEAST_NIBBLE_BYTES`] or more.
+    fn unpack_nibbles(nibbles: &[u8], bytes: &mut [u8]) -> Option<()>;
+
     fn widen_word(word: [u8; 4]) -> Quad;
 
     /// Writes the results of as many groups of four channels as have a bias.
@@ -58,6 +61,8 @@ pub(super) trait Inner {
     /// The smaller of each pair of `i8`.
     fn min(a: [u8; 4], b: [u8; 4]) -> [u8; 4];
 }
+
+pub(super) const LEAST_NIBBLE_BYTES: usize = 4;
 
 /// The pixels of a tile.
 pub(super) const LANES: usize = 4;

@@ -66,6 +66,13 @@ impl Inner for Portable {
         steps.iter().zip(words).try_fold(step(sums, (first, weights.first_chunk()?))?, step)
     }
 
+    fn unpack_nibbles(nibbles: &[u8], bytes: &mut [u8]) -> Option<()> {
+        for (pair, &both) in bytes.as_chunks_mut().0.iter_mut().zip(nibbles) {
+            *pair = [(wide(both << 4) >> 4) as u8, (wide(both) >> 4) as u8];
+        }
+        Some(())
+    }
+
     #[inline(always)]
     fn widen_word([a, b, c, d]: [u8; 4]) -> Quad {
         Quad([wide(a) as i16, wide(c) as i16, wide(b) as i16, wide(d) as i16])

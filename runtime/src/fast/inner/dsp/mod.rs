@@ -29,7 +29,7 @@ mod widen;
 
 use core::arch::asm;
 
-use super::{Inner, PixelRun, Quad, Step, Taps, TileProduct, VectorProduct, Widening};
+use super::{Inner, LEAST_NIBBLE_BYTES, PixelRun, Quad, Step, Taps, TileProduct, VectorProduct, Widening};
 use crate::fast::memory::Cells;
 use crate::fast::scale::Scale;
 
@@ -54,6 +54,47 @@ impl Inner for Dsp {
     #[inline(always)]
     fn multiply_lane(sums: [i32; 2], weights: &[u8], tile: &[Step], lane: usize) -> Option<[i32; 2]> {
         tile::multiply_lane(sums, weights, tile, lane)
+    }
+
+    #[inline(always)]
+    fn unpack_nibbles(nibbles: &[u8], bytes: &mut [u8]) -> Option<()> {
+        let last = nibbles.len().min(bytes.len() / 2).checked_sub(LEAST_NIBBLE_BYTES)?;
+        // SAFETY: for each `at` from `last` down to zero, it reads a word there and writes two at twice that.
+        unsafe {
+            asm!(
+                "2:",
+                "ldr {high}, [{nibbles}, {at}]",
+                // Flipping each sign, and later taking off eight, extends it.
+                "eor {high}, {high}, #0x88888888",
+                "uxtb16 {even}, {high}",
+                "uxtb16 {high}, {high}, ror #8",
+                "pkhbt {low}, {even}, {high}, lsl #16",
+                "pkhtb {high}, {high}, {even}, asr #16",
+                ".irp word, {low}, {high}",
+                "orr \\word, \\word, \\word, lsl #4",
+                "and \\word, \\word, #0x0F0F0F0F",
+                "ssub8 \\word, \\word, {eights}",
+                ".endr",
+                "add {even}, {bytes}, {at}, lsl #1",
+                "str {low}, [{even}]",
+                "str {high}, [{even}, #4]",
+                "subs {at}, #4",
+                "bhs 2b",
+                // What is left of the first word is done by doing all of it.
+                "cmn {at}, #4",
+                "mov {at}, #0",
+                "bne 2b",
+                at = inout(reg) last => _,
+                nibbles = in(reg) nibbles.as_ptr(),
+                bytes = in(reg) bytes.as_mut_ptr(),
+                eights = in(reg) 0x0808_0808,
+                even = out(reg) _,
+                low = out(reg) _,
+                high = out(reg) _,
+                options(nostack),
+            );
+        }
+        Some(())
     }
 
     #[inline(always)]
