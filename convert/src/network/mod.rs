@@ -9,6 +9,7 @@ mod inputs;
 mod ir;
 mod memory;
 mod names;
+mod non_finite;
 mod onnx;
 mod passes;
 mod quant;
@@ -64,6 +65,7 @@ pub(crate) fn import(format: Format, source: Bytes, path: Option<&Path>, options
         imported.graph = passes::edges::make_int8(&imported.graph)?;
     }
     imported.graph = passes::run(imported.graph)?;
+    non_finite::check_weights(&imported.graph)?;
     budget::check(&imported.graph, source_len, options)?;
     Ok(Network { imported, format })
 }

@@ -9,6 +9,7 @@ use cbm_writer::{Builder, Expected};
 
 use super::emit::Emitted;
 use super::ir::{Graph, Id, moves_elements};
+use super::non_finite;
 use super::problem::Result;
 
 const SEED: u32 = 1;
@@ -33,13 +34,23 @@ pub(super) fn record(graph: &Graph, builder: &mut Builder<'_>, emitted: &Emitted
     let checked = choose(graph, &agreement);
     let is_close = |id: Id| agreement[id.0] == Agreement::Close;
     let results = |is_disturbed: bool| -> Result<BTreeMap<Id, Vec<u8>>> {
-        let mut results = BTreeMap::new();
+        let (mut results, mut unsettled) = (BTreeMap::new(), BTreeSet::new());
         graph.run(SEED, |id, data| {
+            let inputs = graph.producer(id).map(|(_, inputs)| inputs).unwrap_or_default();
+            if inputs.iter().any(|input| unsettled.contains(input)) || non_finite::unsettles(graph, id, data) {
+                unsettled.insert(id);
+            }
             if is_disturbed && is_close(id) {
                 disturb(data);
             }
-            results.extend(checked.contains(&id).then(|| (id, data.to_vec())));
+            let is_wanted = checked.contains(&id) && (is_disturbed || !unsettled.contains(&id));
+            results.extend(is_wanted.then(|| (id, data.to_vec())));
         })?;
+        if let Some(&input) = graph.inputs.first().filter(|_| results.is_empty() && !checked.is_empty()) {
+            // A graph needs one check to have a self-test, which then shows only that it runs.
+            let data = results.entry(input).or_insert(vec![0; graph.ty(input).bytes() as usize]);
+            cbm_runtime::generate_input(SEED, 0, graph.element(input), data);
+        }
         Ok(results)
     };
     let (plain, disturbed) = std::thread::scope(|scope| {
