@@ -78,7 +78,7 @@ impl Stage {
             ],
             Self::Aarch64 => &[
                 "for cpu in cortex-a76 cortex-a53; do
-                    QEMU_CPU=$cpu CBM_KERNEL_CASES=700 \
+                    QEMU_CPU=$cpu CBM_KERNEL_CASES=1000 \
                         cross test -p cbm-runtime --target aarch64-unknown-linux-gnu --lib --test threads
                 done",
                 "cross build --profile device -p cbm-runtime --example repeat --target aarch64-unknown-linux-gnu
