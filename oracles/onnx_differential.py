@@ -86,7 +86,8 @@ def check_qdq(cbm: Cbm, seed: int) -> None:
         )
         model = onnx.load(path)
 
-    is_mixed = uses_operators and activations != weights
+    # Weights that are quantised per channel come out signed, whatever was asked for.
+    is_mixed = uses_operators and activations == QuantType.QUInt8
     wanted = reference((with_unsigned_weights(model) if is_mixed else model).SerializeToString(), x)
     found = cbm.run_source(model.SerializeToString(), [x], ["--target", TARGETS[seed % 3]])
     require_same(found, wanted, atol=float(np.finfo(np.float32).max))  # Shapes and types.
