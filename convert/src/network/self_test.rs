@@ -37,13 +37,14 @@ pub(super) fn record(graph: &Graph, builder: &mut Builder<'_>, emitted: &Emitted
         let (mut results, mut unsettled) = (BTreeMap::new(), BTreeSet::new());
         graph.run(SEED, |id, data| {
             let inputs = graph.producer(id).map(|(_, inputs)| inputs).unwrap_or_default();
-            if inputs.iter().any(|input| unsettled.contains(input)) || non_finite::unsettles(graph, id, data) {
+            let follows_unsettled = inputs.iter().any(|input| unsettled.contains(input));
+            if follows_unsettled || (!is_disturbed && non_finite::unsettles(graph, id, data)) {
                 unsettled.insert(id);
             }
             if is_disturbed && is_close(id) {
                 disturb(data);
             }
-            let is_wanted = checked.contains(&id) && (is_disturbed || !unsettled.contains(&id));
+            let is_wanted = checked.contains(&id) && !unsettled.contains(&id);
             results.extend(is_wanted.then(|| (id, data.to_vec())));
         })?;
         if let Some(&input) = graph.inputs.first().filter(|_| results.is_empty() && !checked.is_empty()) {
