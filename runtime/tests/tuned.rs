@@ -43,9 +43,6 @@ fn each_kind_of_filter_gets_its_packing() {
 
 #[test]
 fn a_classifier_with_few_classes_is_not_packed_as_one_with_sixteen() {
-    use cbm_runtime::format::op::Op;
-    use cbm_runtime::format::{ElementType, Packing, TensorType};
-
     let ty = |shape: [u32; 2]| TensorType::new(ElementType::I8, shape);
     let op = Op::QDense(Default::default(), &[-7]);
     let needs = cbm_runtime::vector_needs(&op, &[ty([1, 4000]), ty([4, 4000])], &ty([1, 4]));

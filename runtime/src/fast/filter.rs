@@ -103,7 +103,7 @@ pub(super) struct Filter<'c> {
 }
 
 /// The weights' zero point, the clamp and the shifts.
-pub(super) fn parameters<'c>(op: &Op<'c>) -> Option<(i8, Clamp, &'c [i8])> {
+pub(crate) fn parameters<'c>(op: &Op<'c>) -> Option<(i8, Clamp, &'c [i8])> {
     match *op {
         Op::QConv(ref conv, shifts) => Some((conv.weight_zero_point, conv.clamp, shifts)),
         Op::QDense(dense, shifts) => Some((dense.weight_zero_point, dense.clamp, shifts)),

@@ -7,7 +7,7 @@ pub(crate) mod axis;
 mod depthwise;
 mod elementwise;
 mod fallback;
-mod filter;
+pub(crate) mod filter;
 mod float;
 mod gather;
 mod inner;
