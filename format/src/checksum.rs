@@ -46,10 +46,11 @@ mod small {
         pub(super) fn update(&mut self, bytes: &[u8]) {
             let shift = |state: u32| TABLE.get(usize::from(state as u8)).map_or(0, |entry| entry ^ state >> 8);
             let word = |state: u32, word| shift(shift(shift(shift(state ^ u32::from_le_bytes(word)))));
-            let (pairs, rest) = bytes.as_chunks();
+            let (blocks, rest) = bytes.as_chunks::<16>();
             let mut state = !self.0;
-            for &[a, b, c, d, e, f, g, h] in pairs {
-                state = word(word(state, [a, b, c, d]), [e, f, g, h]);
+            for block in blocks {
+                let [a, b, c, d]: &[[u8; 4]; 4] = zerocopy::transmute_ref!(block);
+                state = word(word(word(word(state, *a), *b), *c), *d);
             }
             self.0 = !rest.iter().fold(state, |state, &byte| shift(state ^ u32::from(byte)));
         }

@@ -6,6 +6,7 @@ use core::ops::{Deref, DerefMut};
 
 use crate::ErrorKind;
 use crate::limits::MAX_RANK;
+use crate::wire::U32;
 
 /// The size of each axis, slowest first. It dereferences to a slice.
 #[derive(Clone, Copy)]
@@ -25,8 +26,18 @@ impl Rank {
     #[inline]
     fn new(rank: usize) -> Option<Self> {
         use Rank::*;
-        const ALL: [Rank; MAX_RANK + 1] = [R0, R1, R2, R3, R4, R5, R6, R7, R8];
-        ALL.get(rank).copied()
+        Some(match rank {
+            0 => R0,
+            1 => R1,
+            2 => R2,
+            3 => R3,
+            4 => R4,
+            5 => R5,
+            6 => R6,
+            7 => R7,
+            MAX_RANK => R8,
+            _ => return None,
+        })
     }
 }
 
@@ -34,19 +45,23 @@ impl Shape {
     /// A shape of the given sizes, unless there are too many.
     #[inline]
     pub fn new(dims: impl IntoIterator<Item = u32>) -> Result<Self, ErrorKind> {
-        let mut shape = Self::default();
-        shape.assign(dims).map(|()| shape)
-    }
-
-    /// Like [`new`](Self::new), in place.
-    #[inline]
-    pub fn assign(&mut self, dims: impl IntoIterator<Item = u32>) -> Result<(), ErrorKind> {
-        let mut rank = 0;
+        let (mut shape, mut rank) = (Self::default(), 0);
         for dim in dims {
-            *self.dims.get_mut(rank).ok_or(ErrorKind::RankTooHigh)? = dim;
+            *shape.dims.get_mut(rank).ok_or(ErrorKind::RankTooHigh)? = dim;
             rank += 1;
         }
-        self.rank = Rank::new(rank).ok_or(ErrorKind::RankTooHigh)?;
+        Ok(Self { rank: Rank::new(rank).ok_or(ErrorKind::RankTooHigh)?, ..shape })
+    }
+
+    /// Becomes the shape that a file stores as `dims`.
+    #[inline]
+    pub fn assign(&mut self, dims: &[U32]) -> Result<(), ErrorKind> {
+        self.rank = Rank::new(dims.len()).ok_or(ErrorKind::RankTooHigh)?;
+        for (dim, stored) in self.iter_mut().zip(dims) {
+            *dim = stored.get();
+            // Keeps the loop from becoming `memcpy`, which is large in firmware and slow for so few words.
+            core::hint::black_box(());
+        }
         Ok(())
     }
 
@@ -65,13 +80,13 @@ impl Shape {
     /// Like [`elements`](Self::elements), saturating at 32 bits, which hold every tensor that a graph uses.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn elements_u32(&self) -> u32 {
-        self.checked_elements().unwrap_or_else(|| if self.iter().min() == Some(&0) { 0 } else { u32::MAX })
+        self.elements_times(1)
     }
 
-    /// The number of elements, unless the product overflows on the way.
+    /// The saturating product of `factor` and the number of elements.
     #[inline(always)]
-    pub(crate) fn checked_elements(&self) -> Option<u32> {
-        self.iter().try_fold(1u32, |product, &dim| product.checked_mul(dim))
+    pub(crate) fn elements_times(&self, factor: u32) -> u32 {
+        self.iter().fold(factor, |product, &dim| u32::try_from(u64::from(product) * u64::from(dim)).unwrap_or(u32::MAX))
     }
 
     /// The size of the last axis. A scalar is one row of one element.

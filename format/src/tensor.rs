@@ -81,10 +81,9 @@ impl TensorType {
     /// Checks that a graph may use a tensor of this type: it is neither empty nor too large.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn check_size(&self) -> Result<(), ErrorKind> {
-        let elements = self.shape.checked_elements().unwrap_or_else(|| self.shape.elements_u32());
-        match elements.checked_mul(self.element.size().max(1)) {
-            Some(0) => Err(ErrorKind::BadOperandShape),
-            Some(1..=MAX_ARENA_BYTES) => Ok(()),
+        match self.shape.elements_times(self.element.size().max(1)) {
+            0 => Err(ErrorKind::BadOperandShape),
+            1..=MAX_ARENA_BYTES => Ok(()),
             _ => Err(ErrorKind::TensorTooLarge),
         }
     }

@@ -4,7 +4,7 @@ use core::fmt;
 
 use cbm_format::plan::Placed;
 use cbm_format::wire::{BlobEntry, Header, PlanEntry, Signature, TensorHead};
-use cbm_format::{ErrorKind, MAGIC, Packing, TensorType, Version};
+use cbm_format::{ErrorKind, MAGIC, TensorType, Version};
 
 use crate::container::truncated;
 use crate::error::offset_in;
@@ -132,11 +132,12 @@ impl<'a> Model<'a> {
         Some(Tensor { id, row, names: self.names.by_tensor, blob, file: self.bytes() })
     }
 
-    /// Writes a tensor's type into `ty`, and gives its packing. It is the quickest way to those, for a runtime.
-    #[inline]
-    pub fn load_type(&self, id: TensorId, ty: &mut TensorType) -> Option<Packing> {
-        let row = self.tensor_row(id);
-        row.as_ref().inspect(|row| row.load(ty)).map(|row| row.head.packing)
+    /// Writes a tensor's type into `ty`, and gives the head of its row. It is the quickest way, for a runtime.
+    #[cfg_attr(target_os = "none", inline(never))]
+    pub fn load_type(&self, id: TensorId, ty: &mut TensorType) -> Option<&'a TensorHead> {
+        let row = self.tensor_row(id)?;
+        row.load(ty);
+        Some(row.head)
     }
 
     /// A constant's data, without the rest of its [`tensor`](Self::tensor).
@@ -164,7 +165,8 @@ impl<'a> Model<'a> {
     /// An activation's place and lifetime in its graph's arena.
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn plan_entry(&self, id: TensorId) -> Option<&'a PlanEntry> {
-        self.plan.get(id.0.checked_sub(self.constant_count())? as usize)
+        // The plan ends with the tensors. A constant's index wraps to beyond it.
+        self.plan.get((id.0 as usize).wrapping_sub(self.tensors.ends.len()).wrapping_add(self.plan.len()))
     }
 
     /// An activation's type and place.
@@ -240,8 +242,8 @@ impl<'a> Model<'a> {
         Some((signature, [file.get(..MAGIC.len())?, file.get(before)?, file.get(after)?]))
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    pub(crate) fn tensor_row(&self, id: TensorId) -> Option<TensorRow<'a>> {
+    #[inline(always)]
+    fn tensor_row(&self, id: TensorId) -> Option<TensorRow<'a>> {
         TensorRow::parse(self.tensors.row(id.0)?).ok()
     }
 

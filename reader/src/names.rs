@@ -5,6 +5,7 @@ use cbm_format::wire::U32;
 
 use crate::error::{Checked, Fault, ensure};
 use crate::table::{Fields, search};
+use crate::text::precedes;
 use crate::{TensorId, Texts};
 
 #[derive(Clone, Copy, Default)]
@@ -25,7 +26,7 @@ impl<'a> Names<'a> {
         let mut previous: &[u8] = &[];
         for tensor in names.sorted {
             let name = names.by_tensor.bytes(tensor.get()).ok_or(Fault::new(BadIndex, tensor))?;
-            ensure(previous < name, KeyOrder, tensor)?;
+            ensure(precedes(previous, name), KeyOrder, tensor)?;
             previous = name;
         }
         Ok(names)

@@ -2,7 +2,6 @@
 
 use core::fmt;
 
-use cbm_format::op::Operand;
 use cbm_format::wire::{TensorHead, U32};
 use cbm_format::{Element, ElementType, ErrorKind, Packing, Quantization, Shape, TensorType};
 use zerocopy::FromBytes;
@@ -44,17 +43,12 @@ impl<'a> TensorRow<'a> {
         ty
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
+    #[inline(always)]
     pub(crate) fn load(&self, ty: &mut TensorType) {
         ty.element = self.head.element;
         ty.quantization = if let [one] = self.quantization { Some(*one) } else { None };
         // The validator checks the rank first, so this cannot fail.
-        let _ = ty.shape.assign(self.dims.iter().map(|dim| dim.get()));
-    }
-
-    pub(crate) fn load_operand(&self, operand: &mut Operand) {
-        self.load(&mut operand.ty);
-        operand.packing = (self.head.blob != TensorHead::NO_BLOB).then_some(self.head.packing);
+        let _ = ty.shape.assign(self.dims);
     }
 }
 

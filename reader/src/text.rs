@@ -61,6 +61,17 @@ pub(crate) fn utf8(bytes: &[u8]) -> Checked<&str> {
     str::from_utf8(bytes).map_err(|error| Fault::new(BadText, bytes.get(error.valid_up_to()..).unwrap_or(bytes)))
 }
 
+/// `a < b`. Sorted names share long prefixes, which firmware's `memcmp` would pass a byte at a time.
+#[cfg_attr(target_os = "none", inline(never))]
+pub(crate) fn precedes(mut a: &[u8], mut b: &[u8]) -> bool {
+    while let (Some((a_word, a_rest)), Some((b_word, b_rest))) = (a.split_first_chunk::<4>(), b.split_first_chunk())
+        && a_word == b_word
+    {
+        (a, b) = (a_rest, b_rest);
+    }
+    a.iter().lt(b)
+}
+
 /// Keys with their values, sorted by key.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Properties<'a>(Texts<'a>);
@@ -71,7 +82,8 @@ impl<'a> Properties<'a> {
         ensure(properties.0.len().is_multiple_of(2), CountMismatch, payload)?;
         let mut previous = None;
         for (key, _) in properties.iter() {
-            ensure(previous.replace(key) < Some(key), KeyOrder, key)?;
+            let key = key.as_bytes();
+            ensure(previous.replace(key).is_none_or(|previous| precedes(previous, key)), KeyOrder, key)?;
         }
         Ok(properties)
     }

@@ -39,7 +39,7 @@ impl<'m> Operand<'m> {
     #[inline(never)]
     pub(crate) fn of(model: &Model<'_>, id: TensorId, data: &dyn Fn() -> Option<&'m [u8]>) -> Option<Self> {
         let mut ty = TensorType::default();
-        let packing = model.load_type(id, &mut ty)?;
+        let packing = model.load_type(id, &mut ty)?.packing;
         let (constant, offset, pitch) = match model.plan_entry(id) {
             Some(entry) => (None, entry.offset.get() as usize, entry.pitch.get() as usize),
             None => (Some(data()?), 0, 0),

@@ -30,7 +30,12 @@ fn each_kind_of_filter_gets_its_packing() {
     let full = needs_of(conv(1), [[1, 9, 9, 8], [16, 3, 3, 8], [1, 7, 7, 16]]);
     assert_eq!(
         full,
-        Needs { packing: Packing::blocked(2, 1), least_scratch: 8 * 72 + 24, ideal_scratch: 8 * 72 + 12 * 16 }
+        Needs {
+            packing: Packing::blocked(2, 1),
+            adds_pairs: false,
+            least_scratch: 8 * 72 + 24,
+            ideal_scratch: 8 * 72 + 12 * 16
+        }
     );
     assert_eq!(needs_of(conv(8), [[1, 9, 9, 8], [8, 3, 3, 1], [1, 7, 7, 8]]).packing, Packing::blocked(4, 1));
     assert_eq!(needs_of(conv(2), [[1, 9, 9, 8], [8, 3, 3, 4], [1, 7, 7, 8]]), Needs::default());

@@ -15,7 +15,7 @@ WINDOW = {"stride": "2H", "dilation": "2H", "pad_before": "2H", "pad_after": "2H
 POOL = WINDOW | {"size": "2H"}
 CLAMP = {"clamp": "2b"}
 RESCALE = {"output": "ib"}
-QDENSE = {"weight_zero_point": "b"} | CLAMP
+QDENSE = {"weight_zero_point": "b", "adds_pairs": "B"} | CLAMP
 
 # The known codes of each field that holds a function or a mode.
 CODE_LISTS = {

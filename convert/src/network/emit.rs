@@ -2,14 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
+use cbm_runtime::Needs;
 use cbm_writer::format::Packing;
+use cbm_writer::format::op::Op;
 use cbm_writer::{Builder, Constant, GraphBuilder, Handle};
 
 use super::ir::{Graph, Id};
-use super::memory::{self, Layout, Operand, Program, Role};
+use super::memory::{self, Layout, Node, Operand, Program, Role};
 use super::names::{Names, shortened};
 use super::self_test;
-use crate::{Error, Options};
+use crate::{Error, Options, pack};
 
 pub(super) struct Emitted {
     pub(super) inputs: Vec<Handle>,
@@ -52,16 +54,29 @@ struct Emitter<'b, 'g> {
 impl Emitter<'_, '_> {
     fn nodes(&mut self, program: &Program<'_>) -> Result<(), Error> {
         for node in &program.nodes {
-            let (weights, _) = program.needs(node);
-            let packing = |position| if position == 1 { weights } else { Packing::PLAIN };
-            let inputs = node.inputs.iter().enumerate().map(|(position, &x)| self.operand(x, packing(position)));
-            let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-            self.handles.push(match &node.op {
-                Some(op) => self.file.quantized_node(op.get(), &inputs, node.ty.quantization)?,
+            let handle = match &node.op {
+                Some(op) => self.node(op.get(), node, program.needs(node))?,
                 None => self.file.input(node.ty)?,
-            });
+            };
+            self.handles.push(handle);
         }
         Ok(())
+    }
+
+    fn node(&mut self, op: Op<'_>, node: &Node, needs: Needs) -> Result<Handle, Error> {
+        let mut inputs = Vec::new();
+        for (position, &input) in node.inputs.iter().enumerate() {
+            inputs.push(match (position, input, &node.inputs[..]) {
+                (1, ..) => self.operand(input, needs.packing)?,
+                (2, Operand::Constant(bias), &[_, Operand::Constant(weights), ..]) if needs.adds_pairs => {
+                    let lessened = pack::bias_less_pairs(data(self.graph, bias), data(self.graph, weights));
+                    self.file.constant(Constant::collect(self.graph.ty(bias).shape, lessened))?
+                }
+                _ => self.operand(input, Packing::PLAIN)?,
+            });
+        }
+        let op = if needs.adds_pairs { op.adding_pairs() } else { op };
+        Ok(self.file.quantized_node(op, &inputs, node.ty.quantization)?)
     }
 
     fn operand(&mut self, operand: Operand, packing: Packing) -> Result<Handle, Error> {
@@ -72,7 +87,7 @@ impl Emitter<'_, '_> {
         if let Some(&handle) = self.constants.get(&(id, packing)) {
             return Ok(handle);
         }
-        let plain = Constant::from_bytes(self.graph.ty(id), self.graph.data(id).map_or(&[][..], |data| data));
+        let plain = Constant::from_bytes(self.graph.ty(id), data(self.graph, id));
         let handle = self.file.constant(if packing == Packing::PLAIN { plain } else { plain.packed(packing)? })?;
         self.constants.insert((id, packing), handle);
         Ok(handle)
@@ -93,4 +108,8 @@ impl Emitter<'_, '_> {
         }
         Ok(())
     }
+}
+
+fn data(graph: &Graph, constant: Id) -> &[u8] {
+    graph.data(constant).map_or(&[], |data| data)
 }

@@ -169,7 +169,7 @@ fn take_tail<'a, T: FromBytes + zerocopy::Immutable>(bytes: &mut &'a [u8]) -> Re
     <[T]>::ref_from_bytes(core::mem::take(bytes)).map_err(|_| ErrorKind::BadRow)
 }
 
-impl Op<'_> {
+impl<'a> Op<'a> {
     /// Whether each output element depends only on the input elements at its own, broadcast, position.
     pub const fn is_elementwise(&self) -> bool {
         use Op::*;
@@ -196,6 +196,26 @@ impl Op<'_> {
             MaxPool(pool) | AveragePool(pool) | QMaxPool(pool) | QAveragePool(pool) => Some(&pool.window),
             _ => None,
         }
+    }
+
+    /// For a `QConv` or a `QDense`: the parameters that both have, and the shifts.
+    #[inline]
+    pub const fn quantized_filter(&self) -> Option<(QDense, &'a [i8])> {
+        match *self {
+            Op::QConv(QConv { weight_zero_point, adds_pairs, clamp, .. }, shifts) => {
+                Some((QDense { weight_zero_point, adds_pairs, clamp }, shifts))
+            }
+            Op::QDense(dense, shifts) => Some((dense, shifts)),
+            _ => None,
+        }
+    }
+
+    /// The same operator with `adds_pairs` set, if it has that parameter.
+    pub const fn adding_pairs(mut self) -> Self {
+        if let Op::QConv(QConv { adds_pairs, .. }, _) | Op::QDense(QDense { adds_pairs, .. }, _) = &mut self {
+            *adds_pairs = 1;
+        }
+        self
     }
 
     /// The multiply-accumulates of a node with this second input and this output.

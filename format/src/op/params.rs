@@ -167,6 +167,8 @@ wire_structs! {
         pub groups: U32,
         /// Subtracted from every weight.
         pub weight_zero_point: i8,
+        /// 1 if each sum also takes the products of its channel's weights, two by two; else 0.
+        pub adds_pairs: u8,
         /// The range of the result.
         pub clamp: Clamp,
     }
@@ -176,6 +178,8 @@ wire_structs! {
     pub struct QDense {
         /// Subtracted from every weight.
         pub weight_zero_point: i8,
+        /// 1 if each sum also takes the products of its channel's weights, two by two; else 0.
+        pub adds_pairs: u8,
         /// The range of the result.
         pub clamp: Clamp,
     }
@@ -296,7 +300,13 @@ impl Default for Conv {
 
 impl Default for QConv {
     fn default() -> Self {
-        Self { window: Window::default(), groups: U32::new(1), weight_zero_point: 0, clamp: Clamp::default() }
+        Self {
+            window: Window::default(),
+            groups: U32::new(1),
+            weight_zero_point: 0,
+            adds_pairs: 0,
+            clamp: Clamp::default(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::{Activation, Axes, BinaryFn, Clamp, Margin, Op, Pad, PadMode, Rescale, Span, Window};
+use super::{Activation, Axes, BinaryFn, Clamp, Margin, Op, Pad, PadMode, QDense, Rescale, Span, Window};
 use crate::ErrorKind::{self, BadArity, BadOperandShape, BadOperandType, BadParameter, UnknownFunction};
 use crate::{ElementType, Packing, Quantization, Shape, TensorType};
 
@@ -40,17 +40,24 @@ impl Op<'_> {
         quantization: Option<Quantization>,
     ) -> Result<TensorType> {
         let (mut inputs, mut output) = (inputs.into_iter(), TensorType { quantization, ..TensorType::default() });
-        let (count, mut load) = (inputs.len(), |slot: &mut Operand| *slot = inputs.next().unwrap_or(*slot));
-        self.infer_output(count, &mut load, &mut output).map(|()| output)
+        let count = inputs.len();
+        let mut load = |slot: &mut Operand| {
+            *slot = inputs.next().ok_or(BadArity)?;
+            slot.ty.check_size()
+        };
+        self.infer_output(count, &mut load, &mut output)?;
+        require(output.quantization.is_none_or(|mapping| mapping.suits(output.element)), ErrorKind::BadQuantization)?;
+        output.check_size().map(|()| output)
     }
 
-    /// Like [`output_type`](Self::output_type), with nothing copied, which matters in firmware.
+    /// Like [`output_type`](Self::output_type), for a validator: it copies nothing, and checks no tensor by itself.
     ///
-    /// `load` is called up to `count` times to fill in the next input. `output` brings the quantisation.
+    /// `load` is called up to `count` times to fill in the next input, which must pass
+    /// [`check_size`](TensorType::check_size). `output` brings the quantisation.
     pub fn infer_output(
         &self,
         count: usize,
-        load: &mut dyn FnMut(&mut Operand),
+        load: &mut dyn FnMut(&mut Operand) -> Result<()>,
         output: &mut TensorType,
     ) -> Result<()> {
         infer(self, &mut Inputs { left: count, load, last: Operand::activation(TensorType::default()) }, output)
@@ -79,7 +86,7 @@ fn infer(op: &Op<'_>, inputs: &mut Inputs<'_>, x: &mut TensorType) -> Result<()>
     // `x` starts as the first input's type, and each arm changes what differs in the output's.
     match op {
         Op::Reshape(dims) => {
-            x.shape.assign(dims.iter().map(|dim| dim.get()))?;
+            x.shape = Shape::new(dims.iter().map(|dim| dim.get()))?;
             require(x.shape.elements_u32() == inputs.shape().elements_u32(), BadOperandShape)?;
         }
         Op::Transpose(order) => transpose(&mut x.shape, inputs.shape(), order)?,
@@ -144,8 +151,8 @@ fn infer(op: &Op<'_>, inputs: &mut Inputs<'_>, x: &mut TensorType) -> Result<()>
         Op::Select => {
             require(x.element == T::BOOL, BadOperandType)?;
             inputs.any()?;
-            (x.element, x.quantization) = (inputs.element(), inputs.last.ty.quantization);
-            broadcast(&mut x.shape, inputs.shape())?;
+            broadcast(&mut inputs.last.ty.shape, &x.shape)?;
+            *x = inputs.last.ty;
             inputs.broadcast_like(x)?;
         }
         Op::Reduce(reduce) => {
@@ -191,13 +198,13 @@ fn infer(op: &Op<'_>, inputs: &mut Inputs<'_>, x: &mut TensorType) -> Result<()>
             resize(&mut x.shape, along.axis, count)?;
         }
 
-        Op::QConv(conv, shifts) => {
+        Op::QConv(conv, _) => {
             inputs.filter(T::I32, &mut x.shape, Some(&conv.window), conv.groups.get())?;
-            inputs.multipliers(shifts, &x.shape, conv.clamp)?;
+            inputs.multipliers(op, &x.shape)?;
         }
-        Op::QDense(dense, shifts) => {
+        Op::QDense(..) => {
             inputs.filter(T::I32, &mut x.shape, None, 1)?;
-            inputs.multipliers(shifts, &x.shape, dense.clamp)?;
+            inputs.multipliers(op, &x.shape)?;
         }
         Op::QSoftmax(input) => {
             check_rescale(input, 31)?;
@@ -233,14 +240,13 @@ fn infer(op: &Op<'_>, inputs: &mut Inputs<'_>, x: &mut TensorType) -> Result<()>
         require(may_lack_quantization || quantization.is_some(), ErrorKind::BadQuantization)?;
         x.quantization = quantization;
     }
-    require(x.quantization.as_ref().is_none_or(|mapping| mapping.suits(x.element)), ErrorKind::BadQuantization)?;
-    x.check_size()
+    Ok(())
 }
 
 /// A node's remaining inputs. Each method that can change it takes the next, checks its kind, and leaves it in `last`.
 struct Inputs<'i> {
     left: usize,
-    load: &'i mut dyn FnMut(&mut Operand),
+    load: &'i mut dyn FnMut(&mut Operand) -> Result<()>,
     last: Operand,
 }
 
@@ -260,8 +266,7 @@ impl Inputs<'_> {
     #[inline(never)]
     fn next(&mut self) -> Result<()> {
         self.left = self.left.checked_sub(1).ok_or(BadArity)?;
-        (self.load)(&mut self.last);
-        self.last.ty.check_size()
+        (self.load)(&mut self.last)
     }
 
     /// An activation or a constant whose elements have addresses, in row-major order.
@@ -342,12 +347,13 @@ impl Inputs<'_> {
     }
 
     #[inline(never)]
-    fn multipliers(&mut self, shifts: &[i8], output: &Shape, clamp: Clamp) -> Result<()> {
+    fn multipliers(&mut self, op: &Op<'_>, output: &Shape) -> Result<()> {
+        let (QDense { adds_pairs, clamp, .. }, shifts) = op.quantized_filter().ok_or(BadParameter)?;
         self.constant_of(ElementType::I32)?;
         let [count] = self.dims()?;
         require(count == 1 || count == output.row_len(), BadOperandShape)?;
         let shifts_fit = shifts.len() == count as usize && are_shifts(shifts);
-        require(shifts_fit && clamp.min <= clamp.max, BadParameter)
+        require(shifts_fit && adds_pairs <= 1 && clamp.min <= clamp.max, BadParameter)
     }
 }
 

@@ -4,10 +4,11 @@ use cbm_format::ErrorKind::*;
 use cbm_format::TensorType;
 use cbm_format::limits::{MAX_ARENA_BYTES, MAX_GRAPH_INPUTS};
 use cbm_format::op::Operand;
-use cbm_format::wire::GraphHead;
+use cbm_format::wire::{GraphHead, TensorHead};
 
 use super::plan;
 use crate::error::{Checked, Fault, ensure};
+use crate::text::precedes;
 use crate::{Graph, Model, TensorId};
 
 #[inline(never)]
@@ -16,7 +17,8 @@ pub(super) fn check(model: &Model<'_>) -> Checked {
     for row in model.graphs.rows() {
         let graph = Graph::parse(model, row)?;
         let GraphHead { first_tensor, first_node, input_count, node_count, output_count, arena_len } = graph.head;
-        ensure(previous_name.replace(graph.name()) < Some(graph.name()), KeyOrder, graph.name())?;
+        let name = graph.name().as_bytes();
+        ensure(previous_name.replace(name).is_none_or(|previous| precedes(previous, name)), KeyOrder, name)?;
         ensure(input_count.get() <= MAX_GRAPH_INPUTS, TooManyInputs, input_count)?;
         ensure(arena_len.get() <= MAX_ARENA_BYTES, TensorTooLarge, arena_len)?;
         ensure(*first_tensor == next_tensor && *first_node == next_node, BadGraph, graph.head)?;
@@ -27,8 +29,9 @@ pub(super) fn check(model: &Model<'_>) -> Checked {
         for output in graph.outputs {
             ensure(graph.activation_ids().contains(&output.get()), BadIndex, output)?;
         }
+        let mut ty = TensorType::default();
         for output in graph.node_output_ids() {
-            check_node(&graph, output)?;
+            check_node(&graph, output, &mut ty)?;
         }
         plan::check(&graph)?;
     }
@@ -36,8 +39,9 @@ pub(super) fn check(model: &Model<'_>) -> Checked {
     ensure(next_node == model.nodes.len(), BadGraph, model.nodes.ends)
 }
 
+/// `declared` is only a place to work in.
 #[inline(never)]
-fn check_node(graph: &Graph<'_>, output: u32) -> Checked {
+fn check_node(graph: &Graph<'_>, output: u32, declared: &mut TensorType) -> Checked {
     let (model, node) = (graph.model, graph.node_row(output)?);
     let (op, fault) = (node.op(), |kind| Fault::new(kind, node.head));
     let op = op.as_ref().map_err(|&kind| fault(kind))?;
@@ -48,14 +52,14 @@ fn check_node(graph: &Graph<'_>, output: u32) -> Checked {
         plan::check_read(graph, output, TensorId(input.get()))?;
     }
     let mut ids = node.inputs.iter();
-    let mut load = |operand: &mut Operand| match &ids.next().and_then(|id| model.tensor_row(TensorId(id.get()))) {
-        Some(row) => row.load_operand(operand),
-        // Every row is there by now. Were one not, the rules would refuse this stand-in, which has no elements.
-        None => operand.ty.shape.assign([0]).unwrap_or_default(),
+    let mut load = |operand: &mut Operand| {
+        let head = ids.next().and_then(|id| model.load_type(TensorId(id.get()), &mut operand.ty)).ok_or(BadIndex)?;
+        operand.packing = (head.blob != TensorHead::NO_BLOB).then_some(head.packing);
+        // Activations have been checked, but a constant may have any size until a node reads it.
+        if operand.packing.is_some() { operand.ty.check_size() } else { Ok(()) }
     };
-    let mut declared = TensorType::default();
-    model.load_type(TensorId(output), &mut declared).ok_or(fault(BadGraph))?;
-    let mut inferred = declared;
+    model.load_type(TensorId(output), declared).ok_or(fault(BadGraph))?;
+    let mut inferred = *declared;
     op.infer_output(node.inputs.len(), &mut load, &mut inferred).map_err(fault)?;
-    ensure(inferred == declared, OutputMismatch, node.head)
+    ensure(inferred == *declared, OutputMismatch, node.head)
 }

@@ -42,6 +42,7 @@ pub(super) fn check(graph: &Graph<'_>) -> Checked {
 
 #[inline(never)]
 fn check_overwrites(graph: &Graph<'_>, entries: &[PlanEntry]) -> Checked {
+    let mut room = [Placed::default(); 2];
     let mut later = (graph.first_activation().0..).zip(entries);
     while let Some((id, entry)) = later.next() {
         let live = entry.region();
@@ -49,7 +50,7 @@ fn check_overwrites(graph: &Graph<'_>, entries: &[PlanEntry]) -> Checked {
             ensure(written.scratch().is_disjoint(&live), LiveDataOverwritten, &written.scratch_offset)?;
             let is_safe = written.is_view != 0
                 || written.region().is_disjoint(&live)
-                || (entry.live_until == writer && may_overlap(graph, TensorId(id), writer));
+                || (entry.live_until == writer && may_overlap(graph, TensorId(id), writer, &mut room));
             ensure(is_safe, LiveDataOverwritten, written)?;
         }
     }
@@ -96,13 +97,13 @@ fn check_view(graph: &Graph<'_>, id: u32, entry: &PlanEntry, output: &Placed) ->
 }
 
 /// Whether the node that writes tensor `writer` reads `dying`, and its operator lets the two overlap as planned.
+/// The last argument is only a place to work in.
 #[inline(never)]
-fn may_overlap(graph: &Graph<'_>, dying: TensorId, writer: u32) -> bool {
+fn may_overlap(graph: &Graph<'_>, dying: TensorId, writer: u32, [input, output]: &mut [Placed; 2]) -> bool {
     let (true, Ok(node)) = (graph.node_output_ids().contains(&writer), &graph.node_row(writer)) else { return false };
     let (Ok(op), Some(position)) = (&node.op(), node.inputs.iter().position(|&input| input == dying.0)) else {
         return false;
     };
-    let (input, output) = (&mut Placed::default(), &mut Placed::default());
     graph.model.load_placed(dying, input).is_some()
         && graph.model.load_placed(TensorId(writer), output).is_some()
         && op.overlap(position == 0, &input.ty, &output.ty).allows(input, output)

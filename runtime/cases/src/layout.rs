@@ -22,7 +22,8 @@ pub(crate) fn build(
     let op = subject.op.get();
     let types: Vec<_> = subject.activations.iter().copied().chain(subject.constants.iter().map(|c| c.0)).collect();
     let output_type = op.output_type(types.iter().copied().map(Operand::constant), subject.quantization)?;
-    let Needs { packing, least_scratch: least, ideal_scratch: ideal } = needs(&op, &types, &output_type);
+    let Needs { packing, adds_pairs, least_scratch: least, ideal_scratch: ideal } = needs(&op, &types, &output_type);
+    let op = if adds_pairs != (rng.u8(..16) == 0) { op.adding_pairs() } else { op };
     let lead = match op.overlap(true, &types[0], &output_type) {
         Overlap::Trailing(lead) if rng.bool() => Some(lead),
         _ => None,

@@ -80,7 +80,13 @@ impl Maker<'_> {
         match element {
             ElementType::F32 => Op::Conv(Conv { window, groups, activation: Activation::RELU }).into(),
             _ => Op::QConv(
-                QConv { window, groups, weight_zero_point: self.rare_zero_point(), clamp: clamp(self.rng) },
+                QConv {
+                    window,
+                    groups,
+                    weight_zero_point: self.rare_zero_point(),
+                    adds_pairs: 0,
+                    clamp: clamp(self.rng),
+                },
                 &shifts,
             )
             .into(),
@@ -93,9 +99,11 @@ impl Maker<'_> {
         let shifts = self.filter(element, [outputs, inputs].into());
         match element {
             ElementType::F32 => Op::Dense(Dense::default()).into(),
-            _ => {
-                Op::QDense(QDense { weight_zero_point: self.rare_zero_point(), clamp: clamp(self.rng) }, &shifts).into()
-            }
+            _ => Op::QDense(
+                QDense { weight_zero_point: self.rare_zero_point(), adds_pairs: 0, clamp: clamp(self.rng) },
+                &shifts,
+            )
+            .into(),
         }
     }
 

@@ -67,7 +67,7 @@ impl Maker<'_> {
         let (groups, weight_zero_point, clamp) = (groups.into(), self.weight_zero_point(), clamp(self.rng));
         match element {
             ElementType::F32 => Op::Conv(Conv { window, groups, activation: self.function() }).into(),
-            _ => Op::QConv(QConv { window, groups, weight_zero_point, clamp }, shifts).into(),
+            _ => Op::QConv(QConv { window, groups, weight_zero_point, adds_pairs: 0, clamp }, shifts).into(),
         }
     }
 
@@ -79,7 +79,7 @@ impl Maker<'_> {
         let (weight_zero_point, clamp) = (self.weight_zero_point(), clamp(self.rng));
         match element {
             ElementType::F32 => Op::Dense(Dense { activation: self.function() }).into(),
-            _ => Op::QDense(QDense { weight_zero_point, clamp }, &shifts).into(),
+            _ => Op::QDense(QDense { weight_zero_point, adds_pairs: 0, clamp }, &shifts).into(),
         }
     }
 

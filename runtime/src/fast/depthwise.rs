@@ -13,7 +13,7 @@ use super::inner::{Group, Inner, NineTaps, PixelRun, Tap, TapList, WIDE_RECORD};
 use crate::format::Packing;
 
 pub(super) const fn driver<I: Inner>() -> Driver {
-    Driver { packing: Packing::blocked(4, 1), least_scratch, run: run::<I> }
+    Driver { packing: Packing::blocked(4, 1), adds_pairs: 0, least_scratch, run: run::<I> }
 }
 
 fn least_scratch(geometry: &Geometry) -> Option<usize> {

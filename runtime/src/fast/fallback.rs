@@ -21,6 +21,8 @@ pub(super) fn compute(filter: &Filter<'_>, pixel: usize, channel: usize) -> Opti
     let between = usize::from(filter.packing.output_block.saturating_sub(1)) * run;
     let (mut position, mut left) = (filter.packing.position(channel, 0, filter.geometry.depth()), run);
     let mut sum = i32::from_le_bytes(*filter.bias.get(channel)?);
+    // The first weight of a pair, while the second is to come.
+    let mut waiting = None;
     for tap_line in 0..lines.taps {
         for tap_column in 0..columns.taps {
             let (y, x) = (lines.input(line, tap_line), columns.input(column, tap_column));
@@ -38,6 +40,10 @@ pub(super) fn compute(filter: &Filter<'_>, pixel: usize, channel: usize) -> Opti
                     false => filter.weights.get(position)?.cast_signed(),
                 };
                 sum = sum.wrapping_add(i32::from(x) * (i32::from(weight) - i32::from(filter.weight_zero_point)));
+                match waiting.take() {
+                    Some(first) => sum = sum.wrapping_add(first * i32::from(weight)),
+                    None => waiting = Some(i32::from(weight) * i32::from(filter.adds_pairs)),
+                }
                 (position, left) = if left == 1 { (position + 1 + between, run) } else { (position + 1, left - 1) };
             }
         }

@@ -7,7 +7,7 @@ use super::memory::{Memory, Rows};
 use super::scale::{Channel, Scale};
 use crate::call::Call;
 use crate::fixed::requantize;
-use crate::format::op::{Clamp, Op, Rescale};
+use crate::format::op::{Clamp, Op, QDense, Rescale};
 use crate::format::{Element, ElementType, Packing, TensorType};
 
 /// The sizes of a filter. A fully-connected layer is one line of pixels under one tap.
@@ -78,6 +78,8 @@ impl Geometry {
 /// One way to run a filter, for weights in one packing.
 pub(super) struct Driver {
     pub(super) packing: Packing,
+    /// What the parameter of that name must be.
+    pub(super) adds_pairs: u8,
     /// The least scratch with which it runs this filter, unless it cannot.
     pub(super) least_scratch: fn(&Geometry) -> Option<usize>,
     pub(super) run: fn(&Filter<'_>, &mut [u8]) -> Option<()>,
@@ -99,16 +101,8 @@ pub(super) struct Filter<'c> {
     // Only the fallback reads these.
     pub(super) packing: Packing,
     pub(super) weight_zero_point: i8,
+    pub(super) adds_pairs: u8,
     pub(super) constant_input: Option<&'c [u8]>,
-}
-
-/// The weights' zero point, the clamp and the shifts.
-pub(crate) fn parameters<'c>(op: &Op<'c>) -> Option<(i8, Clamp, &'c [i8])> {
-    match *op {
-        Op::QConv(ref conv, shifts) => Some((conv.weight_zero_point, conv.clamp, shifts)),
-        Op::QDense(dense, shifts) => Some((dense.weight_zero_point, dense.clamp, shifts)),
-        _ => None,
-    }
 }
 
 /// Runs the node with the driver that suits its packing and its scratch, or else with the fallback.
@@ -119,7 +113,7 @@ pub(super) fn run<I: Inner>(call: &mut Call<'_>, drivers: &[Driver]) -> Option<(
         // A host's compiler vectorises the reference kernel, and its size does not matter there.
         return crate::kernels::filter::quantized(call);
     }
-    let (weight_zero_point, clamp, shifts) = parameters(&call.op)?;
+    let (QDense { weight_zero_point, adds_pairs, clamp }, shifts) = call.op.quantized_filter()?;
     let (bias, multipliers) = (i32::encoded(call.constant(2)?), i32::encoded(call.constant(3)?));
     let (memory, scratch) = Memory::split(call.arena, call.scratch.clone())?;
     let filter = Filter {
@@ -134,10 +128,12 @@ pub(super) fn run<I: Inner>(call: &mut Call<'_>, drivers: &[Driver]) -> Option<(
         output_zero: call.output.zero_point(),
         packing: weights.packing,
         weight_zero_point,
+        adds_pairs,
         constant_input: x.constant,
     };
     let is_usual = weight_zero_point == 0 && x.constant.is_none();
-    let driver = drivers.iter().find(|driver| is_usual && driver.packing == weights.packing);
+    let driver =
+        drivers.iter().find(|driver| is_usual && (driver.packing, driver.adds_pairs) == (weights.packing, adds_pairs));
     match driver.filter(|driver| (driver.least_scratch)(&filter.geometry).is_some_and(|len| len <= scratch.len())) {
         Some(driver) => (driver.run)(&filter, scratch)?,
         None => fallback::run(&filter)?,

@@ -7,7 +7,7 @@ pub(crate) mod axis;
 mod depthwise;
 mod elementwise;
 mod fallback;
-pub(crate) mod filter;
+mod filter;
 mod float;
 mod gather;
 mod inner;

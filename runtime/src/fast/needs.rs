@@ -1,6 +1,6 @@
 //! What a converter asks before it packs a node's weights and plans its scratch.
 
-use super::filter::{self, Driver, Geometry};
+use super::filter::{Driver, Geometry};
 use super::inner::{LANES, Native};
 use super::{depthwise, elementwise, tiles, vector};
 use crate::format::op::Op;
@@ -11,6 +11,8 @@ use crate::format::{Packing, TensorType};
 pub struct Needs {
     /// The order of its weights, which are its second input.
     pub packing: Packing,
+    /// Whether a filter must have this parameter set, and the products that it adds taken off its bias.
+    pub adds_pairs: bool,
     /// With less scratch than this, a filter runs on a fallback that is many times slower.
     pub least_scratch: u32,
     /// More scratch than this makes it no faster.
@@ -29,13 +31,13 @@ pub fn needs(op: &Op<'_>, inputs: &[TensorType], output: &TensorType) -> Needs {
 }
 
 fn filter_needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &TensorType) -> Option<Needs> {
-    filter::parameters(op).filter(|&(zero_point, ..)| zero_point == 0)?;
+    op.quantized_filter().filter(|(filter, _)| filter.weight_zero_point == 0)?;
     let geometry = Geometry::new(op, x, weights, output)?;
     let of = |driver: Driver, ideal_scratch: fn(&Geometry) -> Option<usize>| {
         let bytes = |len: Option<usize>| u32::try_from(len?).ok();
         let (least_scratch, ideal_scratch) =
             (bytes((driver.least_scratch)(&geometry))?, bytes(ideal_scratch(&geometry))?);
-        Some(Needs { packing: driver.packing, least_scratch, ideal_scratch })
+        Some(Needs { packing: driver.packing, adds_pairs: driver.adds_pairs != 0, least_scratch, ideal_scratch })
     };
     let as_vector = of(vector::driver::<Native>(), vector::scratch);
     let as_depthwise = of(depthwise::driver::<Native>(), depthwise::ideal_scratch);

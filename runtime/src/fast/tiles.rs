@@ -10,7 +10,7 @@ use crate::format::Packing;
 
 /// Each word of weights holds two steps of depth for two channels, in the order in which `sxtb16` parts them.
 pub(super) const fn driver<I: Inner>() -> Driver {
-    Driver { packing: Packing::blocked(2, 1), least_scratch, run: run::<I> }
+    Driver { packing: Packing::blocked(2, 1), adds_pairs: 0, least_scratch, run: run::<I> }
 }
 
 fn least_scratch(geometry: &Geometry) -> Option<usize> {

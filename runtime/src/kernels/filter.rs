@@ -6,7 +6,7 @@ use super::activation::activate;
 use super::walk::Sweep;
 use crate::call::{Call, Operand};
 use crate::fixed::requantize;
-use crate::format::op::{Activation, Clamp, Op, Rescale, Window};
+use crate::format::op::{Activation, Clamp, Op, QDense, Rescale, Window};
 use crate::format::{Element, ElementType, Packing, f16};
 
 /// How many weights are unpacked at a time. A multiple of `LANES`, so that the packing cannot change a sum.
@@ -25,14 +25,12 @@ pub(crate) fn float(call: &mut Call<'_>) -> Option<()> {
 }
 
 pub(crate) fn quantized(call: &mut Call<'_>) -> Option<()> {
-    let (weight_zero_point, clamp, shifts, groups) = match call.op {
-        Op::QConv(conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts, conv.groups.get()),
-        Op::QDense(dense, shifts) => (dense.weight_zero_point, dense.clamp, shifts, 1),
-        _ => return None,
-    };
+    let (QDense { weight_zero_point, adds_pairs, clamp }, shifts) = call.op.quantized_filter()?;
+    let groups = if let Op::QConv(conv, _) = call.op { conv.groups.get() } else { 1 };
     let arithmetic = Quantized {
         padding: [call.input(0)?.zero_point() as u8; CHUNK],
         weight_zero_point,
+        adds_pairs: adds_pairs != 0,
         bias: call.constant(2)?,
         multipliers: call.constant(3)?,
         shifts,
@@ -56,7 +54,8 @@ fn filter<A: Arithmetic>(call: &mut Call<'_>, groups: usize, arithmetic: &A) -> 
     let weights = Weights::new::<A>(&weights, depth)?;
     sweep.pixels(|pixel, place| {
         (0..channels).try_for_each(|channel| {
-            let (mut sum, first_input) = (A::Sum::default(), channel.checked_div(group_outputs)? * group_inputs);
+            let mut sum = arithmetic.start(&weights, channel)?;
+            let first_input = channel.checked_div(group_outputs)? * group_inputs;
             sweep.window(place, |tap, source| {
                 let inputs = match source {
                     Some(source) => Some(x.read(call.arena, source * x.row_len() + first_input, group_inputs)?),
@@ -85,6 +84,11 @@ impl<'w> Weights<'w> {
         Some(Self { data: weights.constant?, element, packing, depth, is_ready_to_use })
     }
 
+    #[inline]
+    fn get<A: Arithmetic>(&self, channel: usize, index: usize) -> Option<A::Element> {
+        A::weight(self.element, self.data, self.packing.position(channel, index, self.depth))
+    }
+
     /// Adds the products of `inputs`, or of padding, with `count` weights of `channel` from `first` on.
     #[inline]
     fn accumulate<A: Arithmetic>(
@@ -111,7 +115,7 @@ impl<'w> Weights<'w> {
             let Some(inputs) = inputs.get(..len * size) else { break };
             let mut unpacked = [zerocopy::FromZeros::new_zeroed(); CHUNK];
             for (slot, index) in unpacked.iter_mut().zip(first + start..).take(len) {
-                *slot = A::weight(self.element, self.data, self.packing.position(channel, index, self.depth))?.to_le();
+                *slot = self.get::<A>(channel, index)?.to_le();
             }
             arithmetic.accumulate(sum, inputs, unpacked.get(..len)?.as_bytes());
         }
@@ -122,11 +126,12 @@ impl<'w> Weights<'w> {
 /// What differs between floating-point and quantised filters.
 trait Arithmetic {
     type Element: Element;
-    type Sum: Default;
+    type Sum;
 
     /// A chunk of the inputs that padding stands for; empty if padding adds nothing.
     fn padding(&self) -> &[u8];
     fn weight(element: ElementType, data: &[u8], position: usize) -> Option<Self::Element>;
+    fn start(&self, weights: &Weights<'_>, channel: usize) -> Option<Self::Sum>;
     fn accumulate(&self, sum: &mut Self::Sum, inputs: &[u8], weights: &[u8]);
     fn finish(&self, sum: Self::Sum, channel: usize) -> Option<Self::Element>;
 }
@@ -146,6 +151,10 @@ impl Arithmetic for Float<'_> {
 
     fn weight(element: ElementType, data: &[u8], position: usize) -> Option<f32> {
         if element == ElementType::F16 { f16::at(data, position).map(f16::to_f32) } else { f32::at(data, position) }
+    }
+
+    fn start(&self, _: &Weights<'_>, _: usize) -> Option<[f32; LANES]> {
+        Some([0.0; LANES])
     }
 
     #[inline]
@@ -175,6 +184,7 @@ impl Arithmetic for Float<'_> {
 struct Quantized<'c> {
     padding: [u8; CHUNK],
     weight_zero_point: i8,
+    adds_pairs: bool,
     bias: &'c [u8],
     multipliers: &'c [u8],
     shifts: &'c [i8],
@@ -192,6 +202,12 @@ impl Arithmetic for Quantized<'_> {
 
     fn weight(element: ElementType, data: &[u8], position: usize) -> Option<i8> {
         element.integer_at(data, position).map(|weight| weight as i8)
+    }
+
+    fn start(&self, weights: &Weights<'_>, channel: usize) -> Option<i32> {
+        let weight = |index| weights.get::<Self>(channel, index).map(i32::from);
+        let pairs = if self.adds_pairs { weights.depth / 2 } else { 0 };
+        (0..pairs).try_fold(0i32, |sum, pair| Some(sum.wrapping_add(weight(2 * pair)? * weight(2 * pair + 1)?)))
     }
 
     #[inline]

@@ -84,8 +84,8 @@ fn add_filter(cases: &mut Cases, filter: &Filter, element: T) {
     let op = match (element.is_float(), window) {
         (true, Some(window)) => Op::Conv(Conv { window, groups, activation }),
         (true, None) => Op::Dense(Dense { activation }),
-        (false, Some(window)) => Op::QConv(QConv { window, groups, weight_zero_point, clamp }, &shifts),
-        (false, None) => Op::QDense(QDense { weight_zero_point, clamp }, &shifts),
+        (false, Some(window)) => Op::QConv(QConv { window, groups, weight_zero_point, adds_pairs: 0, clamp }, &shifts),
+        (false, None) => Op::QDense(QDense { weight_zero_point, adds_pairs: 0, clamp }, &shifts),
     };
     let mut arguments = if element.is_float() {
         let bias = constant([outputs], (0..outputs).map(|channel| channel as f32 / 4.0 - 0.5));
@@ -101,6 +101,7 @@ fn add_filter(cases: &mut Cases, filter: &Filter, element: T) {
     for (tuning, needs) in TUNINGS.map(|(tuning, needs)| (tuning, needs(&op, &types, &output))) {
         if !done.contains(&needs) {
             arguments[1] = weights(needs.packing);
+            let op = if needs.adds_pairs { op.adding_pairs() } else { op };
             cases.add_with_scratch(format!("{name} {element} {tuning}"), op, &arguments, needs.ideal_scratch);
             done.push(needs);
         }

@@ -29,8 +29,8 @@ impl Grower<'_, '_, '_> {
             C::Q_CONV => {
                 let (window, groups) = self.convolution(&ty, &mut inputs);
                 shifts = self.multipliers(&mut inputs);
-                let (weight_zero_point, clamp) = (self.weight_zero_point(), self.clamp());
-                Op::QConv(QConv { window, groups: groups.into(), weight_zero_point, clamp }, &shifts)
+                let QDense { weight_zero_point, adds_pairs, clamp } = self.quantized_filter();
+                Op::QConv(QConv { window, groups: groups.into(), weight_zero_point, adds_pairs, clamp }, &shifts)
             }
             C::DENSE => {
                 self.matrix(&ty, &mut inputs);
@@ -39,7 +39,7 @@ impl Grower<'_, '_, '_> {
             C::Q_DENSE => {
                 self.matrix(&ty, &mut inputs);
                 shifts = self.multipliers(&mut inputs);
-                Op::QDense(QDense { weight_zero_point: self.weight_zero_point(), clamp: self.clamp() }, &shifts)
+                Op::QDense(self.quantized_filter(), &shifts)
             }
             C::MAT_MUL => {
                 let (mut other, rank) = (ty, ty.shape.rank());
@@ -145,8 +145,9 @@ impl Grower<'_, '_, '_> {
         Rescale::new(self.dice.pick(&[1 << 30, 1_518_500_250, i32::MAX, 1_234_567_890, 0]), self.dice.pick(shifts))
     }
 
-    fn weight_zero_point(&mut self) -> i8 {
-        self.dice.pick(&[0, 0, 0, 3, -128])
+    fn quantized_filter(&mut self) -> QDense {
+        let (weight_zero_point, adds_pairs) = self.dice.pick(&[(0, 0), (0, 0), (0, 1), (3, 0), (-128, 0), (3, 1)]);
+        QDense { weight_zero_point, adds_pairs, clamp: self.clamp() }
     }
 
     fn clamp(&mut self) -> Clamp {

@@ -1,6 +1,6 @@
 //! Files that every reader must accept.
 
-use cbm_format::op::{Activation, Along, Clamp, Dense, Op, Pool, QDense, Span, Window};
+use cbm_format::op::{Activation, Along, Dense, Op, Pool, QDense, Span, Window};
 use cbm_format::wire::{Color, Layout, Normalization, PlanEntry, Resize, Signature, SignatureScheme};
 use cbm_format::{Checksum, ElementType, Packing, Quantization, RecordFlags, RecordKind, TensorType};
 use cbm_writer::{Builder, Constant, Contract, Error, Expected, Plan};
@@ -92,7 +92,7 @@ pub(super) fn two_graphs() -> RawFile {
         for (name, batch) in [("one", 1), ("two", 2)] {
             let mut graph = builder.graph(name);
             let x = graph.input(TensorType::new(ElementType::I8, [batch, 2]).quantized(1.0, 0))?;
-            let op = Op::QDense(QDense { weight_zero_point: 0, clamp: Clamp::default() }, &[0]);
+            let op = Op::QDense(QDense::default(), &[0]);
             let y = graph.quantized_node(op, &[x, weights, bias, multipliers], Quantization::new(1.0, 0))?;
             graph.finish(&[y])?;
         }

@@ -16,7 +16,7 @@ use super::ir::{Graph, Id};
 use crate::{Error, Options};
 use choose::Choices;
 use cut::Cut;
-pub(super) use program::{Operand, Program, Role};
+pub(super) use program::{Node, Operand, Program, Role};
 
 /// What is left of a chip's RAM for the firmware's stack and data, if the model can do without it.
 const FIRMWARE_RAM: u64 = 4096;

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use cbm_runtime::Needs;
+use cbm_writer::format::TensorType;
 use cbm_writer::format::op::Op;
 use cbm_writer::format::wire::U32;
-use cbm_writer::format::{Packing, TensorType};
 use cbm_writer::plan::Step;
 use cbm_writer::{OwnedOp, Scratch};
 
@@ -134,11 +135,16 @@ impl<'g> Program<'g> {
         }
     }
 
-    /// The packing of the node's second input, and its scratch.
-    pub(crate) fn needs(&self, node: &Node) -> (Packing, Scratch) {
+    /// What the target's kernels need of the node.
+    pub(crate) fn needs(&self, node: &Node) -> Needs {
         let Some(op) = node.op.as_ref().map(OwnedOp::get) else { return Default::default() };
         let types: Vec<_> = node.inputs.iter().map(|&input| self.type_of(input)).collect();
         pack::needs(self.family, &op, &types, &node.ty)
+    }
+
+    fn scratch(&self, node: &Node) -> Scratch {
+        let Needs { least_scratch, ideal_scratch, .. } = self.needs(node);
+        Scratch { least: least_scratch.min(ideal_scratch), ideal: ideal_scratch }
     }
 
     pub(super) fn steps(&self) -> Vec<Step<'_>> {
@@ -146,7 +152,7 @@ impl<'g> Program<'g> {
             ty: node.ty,
             op: node.op.as_ref().map(OwnedOp::get),
             inputs: node.inputs.iter().map(|input| input.position()).collect(),
-            scratch: self.needs(node).1,
+            scratch: self.scratch(node),
             work: node.work,
         });
         steps.collect()

@@ -66,10 +66,11 @@ impl Graph {
 
         let clamp = output.clamp;
         let op = match filter {
-            Filter::Conv(window) => {
-                Op::QConv(QConv { window, groups: self.groups(x, values).into(), weight_zero_point, clamp }, &shifts)
-            }
-            Filter::Dense => Op::QDense(QDense { weight_zero_point, clamp }, &shifts),
+            Filter::Conv(window) => Op::QConv(
+                QConv { window, groups: self.groups(x, values).into(), weight_zero_point, adds_pairs: 0, clamp },
+                &shifts,
+            ),
+            Filter::Dense => Op::QDense(QDense { weight_zero_point, adds_pairs: 0, clamp }, &shifts),
         };
         self.quantized_node(op, &[x, values, bias, multipliers], output.quantization)
     }

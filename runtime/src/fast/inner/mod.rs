@@ -116,8 +116,10 @@ pub(super) struct TileProduct<'a> {
 #[repr(C, align(4))]
 pub(super) struct Quad(pub(super) [i16; 4]);
 
+/// Each sum gains `(w0 + x1) (w1 + x0) + (w2 + x3) (w3 + x2)` for each quad, and loses `excess`.
 pub(super) struct VectorProduct<'a> {
     pub(super) x: &'a [Quad],
+    pub(super) excess: i32,
     /// For each group of four channels and each quad, a word of weights of each channel.
     pub(super) weights: &'a [u8],
 }

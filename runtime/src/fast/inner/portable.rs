@@ -157,12 +157,18 @@ fn multiply_half(sums: &mut [[i32; 2]; 2], weights: &[u8], tile: &[Step], half: 
 }
 
 #[inline(never)]
-fn sum_group(VectorProduct { x, weights }: &VectorProduct<'_>, group: usize, sums: &mut [i32; 4]) -> Option<()> {
+fn sum_group(
+    &VectorProduct { x, excess, weights }: &VectorProduct<'_>,
+    group: usize,
+    sums: &mut [i32; 4],
+) -> Option<()> {
     #[inline(always)]
     fn dot(sum: i32, &Quad([x0, x2, x1, x3]): &Quad, &[w0, w1, w2, w3]: &[u8; 4]) -> i32 {
-        add(add(add(add(sum, x0, wide(w0)), x1, wide(w1)), x2, wide(w2)), x3, wide(w3))
+        let plus = |weight, x: i16| wide(weight) + i32::from(x);
+        add(add(sum, plus(w0, x1), plus(w1, x0)), plus(w2, x3), plus(w3, x2))
     }
     let blocks = weights.as_chunks().0.as_chunks().0.get(group * x.len()..)?.get(..x.len())?;
+    sums.iter_mut().for_each(|sum| *sum = sum.wrapping_sub(excess));
     *sums = x.iter().zip(blocks).fold(*sums, |[a, b, c, d], (x, [wa, wb, wc, wd])| {
         [dot(a, x, wa), dot(b, x, wb), dot(c, x, wc), dot(d, x, wd)]
     });

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use crate::format::Element;
-use crate::format::op::{Activation, Clamp, Op};
+use crate::format::op::{Activation, Clamp, Op, QDense};
 use crate::simd::activation::split;
 use crate::simd::isa::{Isa, LANES, Panel, STEP, Windows, enter, inlined, keep_as_written, load, unrolled};
 use crate::simd::node::Node;
@@ -239,10 +239,9 @@ pub(super) struct Quantized<'n> {
 impl<'n> Quantized<'n> {
     #[inline(never)]
     pub(super) fn new<V: Isa>(v: V, node: &Node<'n>) -> Option<Self> {
-        let (weight_zero_point, clamp, shifts) = match node.op {
-            Op::QConv(conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts),
-            Op::QDense(dense, shifts) => (dense.weight_zero_point, dense.clamp, shifts),
-            _ => return None,
+        // Only files for microcontrollers add pairs.
+        let (QDense { weight_zero_point, adds_pairs: 0, clamp }, shifts) = node.op.quantized_filter()? else {
+            return None;
         };
         let (multipliers, zero_point) = (node.constant(3)?, node.output.operand.zero_point() as i8);
         // Multipliers are data, which validation never reads. No converter writes a negative one.

@@ -57,7 +57,7 @@ pub(super) fn needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &
     let winograd = Winograd::new(&layer).filter(|_| !(is_small && layer.size == 1));
     let for_winograd = winograd.map_or(0, |winograd| winograd.scratch_len(PLANNED_THREADS) as u32);
     let direct = if is_small && least_scratch == 0 { 0 } else { scratch(ideal, PLANNED_THREADS)? };
-    Some(Needs { packing: layer.packing(), least_scratch, ideal_scratch: direct.max(for_winograd) })
+    Some(Needs { packing: layer.packing(), adds_pairs: false, least_scratch, ideal_scratch: direct.max(for_winograd) })
 }
 
 /// Gives how many of the nodes that follow it has run too.

@@ -76,7 +76,7 @@ impl Layer {
             (layer.images, layer.is_pointwise) = (images as usize, false);
         }
         layer.is_depthwise &= !layer.is_pointwise;
-        let has_weight_zero_point = crate::fast::filter::parameters(op).is_some_and(|(point, ..)| point != 0);
+        let has_weight_zero_point = op.quantized_filter().is_some_and(|(filter, _)| filter.weight_zero_point != 0);
         let is_whole_row = layer.is_pointwise && layer.pixels() == 1 && (inputs * layer.size).is_multiple_of(STEP);
         layer.is_row = is_whole_row && !layer.has_short_weights && !has_weight_zero_point;
         Some(layer)

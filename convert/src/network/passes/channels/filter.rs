@@ -1,7 +1,7 @@
 //! A quantised convolution or fully-connected layer, seen as sums over channels.
 
 use cbm_writer::format::Element;
-use cbm_writer::format::op::{Clamp, Op, Rescale};
+use cbm_writer::format::op::{Clamp, QDense, Rescale};
 
 use crate::network::ir::{Graph, Id};
 
@@ -25,11 +25,7 @@ impl<'g> Filter<'g> {
     /// The filter that makes `id`, if one with `i8` weights does.
     pub(super) fn of(graph: &'g Graph, id: Id) -> Option<Self> {
         let (op, &[x, weights, bias, multipliers]) = graph.producer(id)? else { return None };
-        let (weight_zero_point, clamp, shifts) = match op {
-            Op::QConv(conv, shifts) => (conv.weight_zero_point, conv.clamp, shifts),
-            Op::QDense(dense, shifts) => (dense.weight_zero_point, dense.clamp, shifts),
-            _ => return None,
-        };
+        let (QDense { weight_zero_point, clamp, .. }, shifts) = op.quantized_filter()?;
         let is_padded =
             op.window().is_some_and(|window| window.pad_before.iter().chain(&window.pad_after).any(|&pad| pad != 0));
         Some(Self {

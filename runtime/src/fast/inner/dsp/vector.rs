@@ -1,4 +1,4 @@
-//! One row by four channels: 23 cycles for each 16 multiply-accumulates.
+//! One row by four channels: 19 cycles for each 16 multiply-accumulates.
 
 use core::arch::naked_asm;
 
@@ -8,7 +8,7 @@ use crate::fast::memory::Cells;
 use crate::fast::scale::Scale;
 
 /// The quads in the loop. A group enters it part of the way down, so that any number of quads ends with it.
-const UNROLLED: usize = 8;
+const UNROLLED: usize = 4;
 
 #[derive(Clone, Copy)]
 #[repr(u32)]
@@ -30,6 +30,7 @@ struct Frame {
     zero_point: i32,
     ending: Ending,
     entry: usize,
+    excess: i32,
 }
 
 #[inline(always)]
@@ -50,6 +51,7 @@ pub(super) fn multiply(
         zero_point,
         ending: if zero_point == -128 { Ending::Saturating } else { Ending::Requantize },
         entry: 0,
+        excess: product.excess,
     };
     // SAFETY: each group has four biases, and four cells to write.
     unsafe { run(product, bias.len(), frame) }
@@ -67,6 +69,7 @@ pub(super) fn sum(product: &VectorProduct<'_>, sums: &mut [i32; 4]) -> Option<()
         zero_point: 0,
         ending: Ending::Sums,
         entry: 0,
+        excess: product.excess,
     };
     // SAFETY: the one group has four aligned sums, which it reads and then writes.
     unsafe { run(product, 1, frame) }
@@ -76,7 +79,7 @@ pub(super) fn sum(product: &VectorProduct<'_>, sums: &mut [i32; 4]) -> Option<()
 ///
 /// `frame` must point to the product's inputs, and to the biases and the outputs of exactly `groups` groups.
 #[inline(always)]
-unsafe fn run(&VectorProduct { x, weights }: &VectorProduct<'_>, groups: usize, frame: Frame) -> Option<()> {
+unsafe fn run(&VectorProduct { x, weights, .. }: &VectorProduct<'_>, groups: usize, frame: Frame) -> Option<()> {
     within(reach(0, groups, x.len()), weights.len() / 16)?;
     let skipped = x.len().checked_sub(1).map(|last| UNROLLED - 1 - last % UNROLLED)?;
     if groups > 0 {
@@ -93,10 +96,9 @@ unsafe extern "aapcs" fn kernel(weights: *const u8, x_end: *const Quad, skipped:
         enter!(),
         "
         .macro cbm_word sum, word
-            sxtb16 r12, \\word
-            sxtb16 \\word, \\word, ror #8
-            smlad \\sum, r2, r12, \\sum
-            smlad \\sum, r3, \\word, \\sum
+            sxtab16 r12, r3, \\word
+            sxtab16 \\word, r2, \\word, ror #8
+            smlad \\sum, r12, \\word, \\sum
         .endm
 
         mov lr, r1
@@ -150,10 +152,14 @@ unsafe extern "aapcs" fn kernel(weights: *const u8, x_end: *const Quad, skipped:
         ldr r2, [sp, #{bias}]
         ldr r1, [sp, #{x}]
         ldr r3, [sp, #{entry}]
+        ldr r4, [sp, #{excess}]
         .irp sum, r8, r9, r10, r11
             ldr \\sum, [r2], #4
         .endr
         str r2, [sp, #{bias}]
+        .irp sum, r8, r9, r10, r11
+            sub \\sum, r4
+        .endr
         bx r3
 
     7:
@@ -178,5 +184,6 @@ unsafe extern "aapcs" fn kernel(weights: *const u8, x_end: *const Quad, skipped:
         zero_point = const frame!(Frame.zero_point),
         ending = const frame!(Frame.ending),
         entry = const frame!(Frame.entry),
+        excess = const frame!(Frame.excess),
     )
 }
