@@ -17,7 +17,13 @@ fn least_scratch(geometry: &Geometry) -> Option<usize> {
     // Nothing that a device can hold is deeper, and below this no size overflows.
     let depths = if geometry.has_nibbles { LEAST_NIBBLE_BYTES } else { 2 }..1 << 27;
     let depth = Some(geometry.depth()).filter(|depth| depths.contains(depth) && geometry.groups == 1)?;
-    Some(depth.div_ceil(2) * size_of::<Step>() + pair_len(geometry, depth))
+    Some(depth.div_ceil(2) * size_of::<Step>() + fewest_pairs(geometry) * pair_len(geometry, depth))
+}
+
+/// Four-bit weights are slow to make ready, so a second pair repays its room.
+#[inline(always)]
+fn fewest_pairs(geometry: &Geometry) -> usize {
+    1 + usize::from(geometry.has_nibbles)
 }
 
 /// The scratch for each pair of channels that is ready at once: its entries in the table, and its unpacked weights.
@@ -30,7 +36,8 @@ fn pair_len(geometry: &Geometry, depth: usize) -> usize {
 pub(super) fn ideal_scratch(geometry: &Geometry) -> Option<usize> {
     let (least, is_reused) = (least_scratch(geometry)?, geometry.pixels() > LANES || !geometry.has_nibbles);
     let pairs = geometry.channels.div_ceil(2).min(if is_reused { usize::MAX } else { 4 });
-    least.checked_add((pairs - 1).checked_mul(pair_len(geometry, geometry.depth()))?)
+    let more = pairs.saturating_sub(fewest_pairs(geometry));
+    least.checked_add(more.checked_mul(pair_len(geometry, geometry.depth()))?)
 }
 
 #[inline(never)]
@@ -48,12 +55,14 @@ fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
     let mut pixel = 0;
     while pixel < pixels {
         let interior = gatherer.interior(most_tiles);
-        let (mut widening, mut first) = (interior.as_ref(), 0);
+        let mut widening = interior.as_ref();
         let count = widening.map_or(LANES.min(pixels - pixel), |widening| LANES * widening.tiles);
         if widening.is_none() {
             gatherer.border::<I>(tile, count)?;
         }
-        while first < channels {
+        // Each tile starts with the channels that the last one left ready.
+        let (mut first, mut left) = (in_table, channels);
+        while left > 0 {
             if in_table != first {
                 (in_table, has_unusual) = (first, make_ready::<I>(filter, first, table, unpacked)?);
             }
@@ -71,7 +80,8 @@ fn run<I: Inner>(filter: &Filter<'_>, scratch: &mut [u8]) -> Option<()> {
             for lane in (0..count).take_while(|_| count < LANES || has_unusual) {
                 multiply_lane::<I>(filter, &product, tile, [pixel, lane, first], count < LANES)?;
             }
-            first += product.channels;
+            left -= product.channels;
+            first = if first + capacity < channels { first + capacity } else { 0 };
         }
         pixel += count;
     }
@@ -87,7 +97,8 @@ fn make_ready<I: Inner>(
     unpacked: &mut [u8],
 ) -> Option<bool> {
     if filter.geometry.has_nibbles {
-        I::unpack_nibbles(filter.weights.get(first / 2 * filter.geometry.depth()..)?, unpacked)?;
+        let depth = filter.geometry.depth();
+        I::unpack_nibbles(filter.weights.get(first / 2 * depth..)?, unpacked.get_mut(..2 * depth * table.len())?)?;
     }
     filter.fill_table(first, table.as_flattened_mut())
 }
