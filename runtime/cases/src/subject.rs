@@ -20,7 +20,7 @@ pub(crate) struct Subject {
 pub(crate) fn random(rng: &mut Rng) -> Subject {
     let values = Values::random(rng);
     let mut maker = Maker { rng, values, activations: Vec::new(), constants: Vec::new() };
-    let op = match maker.rng.u8(..21) {
+    let op = match maker.rng.u8(..23) {
         0..3 => maker.convolution(Kind::Pointwise, ElementType::I8),
         3..7 => maker.convolution(Kind::Full, ElementType::I8),
         7..9 => maker.convolution(Kind::Depthwise, ElementType::I8),
@@ -32,7 +32,9 @@ pub(crate) fn random(rng: &mut Rng) -> Subject {
         17 => maker.pad(),
         18 => maker.convolution(Kind::Full, ElementType::F32),
         19 => maker.convolution(Kind::Depthwise, ElementType::F32),
-        _ => maker.dense(ElementType::F32),
+        20 => maker.dense(ElementType::F32),
+        21 => maker.product(),
+        _ => maker.transposition(),
     };
     if let Some((ty, bytes)) = maker.constants.first_mut().filter(|weights| weights.0.element == ElementType::I8)
         && bytes.len() % 2 == 0
@@ -107,10 +109,36 @@ impl Maker<'_> {
         }
     }
 
+    /// Two inputs, of which one may be broadcast.
+    fn pair(&mut self) {
+        let whole = [self.rng.u32(1..3), self.rng.u32(1..20), self.channels()];
+        let [images, rows, channels] = whole;
+        let other = pick(
+            self.rng,
+            &[whole, whole, whole, [1, 1, channels], [1, 1, channels], [images, 1, channels], [1, rows, 1]],
+        );
+        for shape in pick(self.rng, &[[whole, other], [other, whole]]) {
+            self.activation(ElementType::I8, shape.into());
+        }
+    }
+
+    fn product(&mut self) -> OwnedOp {
+        self.pair();
+        let output = Rescale::new(pick(self.rng, &[1 << 30, 1_518_500_250, i32::MAX]), self.rng.i8(-9..1));
+        Op::QMul(QMul { output, clamp: clamp(self.rng) }).into()
+    }
+
+    fn transposition(&mut self) -> OwnedOp {
+        let mut order: Vec<u8> = (0..self.rng.u8(1..6)).collect();
+        let shape = Shape::new(order.iter().map(|_| self.rng.u32(1..6))).expect("it has five axes at most");
+        let element = pick(self.rng, &[ElementType::I8, ElementType::I8, ElementType::F32]);
+        self.activation(element, shape);
+        self.rng.shuffle(&mut order);
+        Op::Transpose(&order).into()
+    }
+
     fn add(&mut self) -> OwnedOp {
-        let shape = [self.rng.u32(1..40), self.channels()].into();
-        self.activation(ElementType::I8, shape);
-        self.activation(ElementType::I8, shape);
+        self.pair();
         let [a, b, output] = [[0, -1, -3, -31], [0, -1, -2, -21], [-18, -19, -20, 0]].map(|shifts| {
             let normal = self.rng.i32(1 << 30..);
             Rescale::new(pick(self.rng, &[1 << 30, 1 << 30, normal, normal, i32::MAX]), pick(self.rng, &shifts))

@@ -5,7 +5,7 @@ use core::cell::Cell;
 use zerocopy::FromBytes;
 
 use super::inner::Inner;
-use super::memory::{Cells, Memory};
+use super::memory::{Cells, Memory, Rows};
 use super::scale::Scale;
 use crate::call::{Call, Operand};
 use crate::fixed::rescale;
@@ -24,8 +24,7 @@ pub(super) fn add_scratch(results: usize) -> usize {
 
 pub(super) fn add<I: Inner>(call: &mut Call<'_>) -> Option<()> {
     let (Op::QAdd(add), a, b) = (call.op, call.input(0)?, call.input(1)?) else { return None };
-    let is_plain = |x: &Operand<'_>| x.constant.is_none() && x.ty.shape == call.output.ty.shape;
-    let Some(scale) = Scale::new(add.output).filter(|_| is_plain(&a) && is_plain(&b)) else {
+    let Some(scale) = Scale::new(add.output).filter(|_| can_walk(call, &a) && can_walk(call, &b)) else {
         return elementwise::quantized_add(call);
     };
     let (a_zero, b_zero, zero_point) = (a.zero_point(), b.zero_point(), call.output.zero_point());
@@ -68,6 +67,25 @@ fn add_by_table(a: &Cells, b: &Cells, output: &Cells, [a_terms, b_terms]: &Terms
     }
 }
 
+pub(super) fn multiply<I: Inner>(call: &mut Call<'_>) -> Option<()> {
+    let (Op::QMul(mul), a, b) = (call.op, call.input(0)?, call.input(1)?) else { return None };
+    let Some(scale) = Scale::new(mul.output).filter(|_| can_walk(call, &a) && can_walk(call, &b)) else {
+        return elementwise::quantized_mul(call);
+    };
+    let zero_points = [a.zero_point(), b.zero_point(), call.output.zero_point()];
+    let (memory, _) = Memory::split(call.arena, 0..0)?;
+    for_each_run(&memory, [&a, &b, &call.output], |cells| multiply_run(cells, zero_points, scale))?;
+    if mul.clamp == Clamp::default() { Some(()) } else { clamp::<I>(call, mul.clamp) }
+}
+
+#[inline(never)]
+fn multiply_run([a, b, output]: [&Cells; 3], [a_zero, b_zero, zero_point]: [i32; 3], scale: Scale) {
+    let centered = |cell: &Cell<u8>, zero: i32| i32::from(cell.get().cast_signed()) - zero;
+    for ((a, b), output) in a.iter().zip(b).zip(output) {
+        output.set(scale.apply(centered(a, a_zero) * centered(b, b_zero), zero_point) as u8);
+    }
+}
+
 pub(super) fn lookup(call: &mut Call<'_>) -> Option<()> {
     let (x, table) = (call.input(0)?, call.constant(1)?.first_chunk::<256>()?);
     if x.constant.is_some() {
@@ -100,19 +118,29 @@ pub(super) fn clamp<I: Inner>(call: &mut Call<'_>, clamp: Clamp) -> Option<()> {
     Some(())
 }
 
-/// Walks over operands of one shape by rows, or in one run if none has gaps.
+/// Whether [`for_each_run`] takes this input: an activation of the output's shape, or one row that repeats.
+fn can_walk(call: &Call<'_>, x: &Operand<'_>) -> bool {
+    x.constant.is_none() && x.row_len() == call.output.row_len() && [x.row_len(), call.output.len()].contains(&x.len())
+}
+
+/// Walks over the inputs and the output, which comes last: by rows, or in one run if none has gaps or repeats.
 fn for_each_run<const N: usize>(
     memory: &Memory<'_>,
     operands: [&Operand<'_>; N],
     mut visit: impl FnMut([&Cells; N]),
 ) -> Option<()> {
-    let (len, row_len) = operands.first().map(|first| (first.len(), first.row_len()))?;
-    let is_dense = operands.iter().all(|operand| operand.pitch() == row_len);
+    let (len, row_len) = operands.last().map(|output| (output.len(), output.row_len()))?;
+    let mut all_rows = [Rows { cells: &[], pitch: 0 }; N];
+    for (rows, operand) in all_rows.iter_mut().zip(operands) {
+        *rows = memory.rows(operand)?;
+        rows.pitch *= usize::from(operand.len() == len);
+    }
+    let is_dense = all_rows.iter().all(|rows| rows.pitch == row_len);
     let (count, len) = if is_dense { (1, len) } else { (len.checked_div(row_len)?, row_len) };
     for run in 0..count {
         let mut cells: [&Cells; N] = [&[]; N];
-        for (cells, operand) in cells.iter_mut().zip(operands) {
-            *cells = memory.rows(operand)?.from(run, 0)?.cells.get(..len)?;
+        for (cells, rows) in cells.iter_mut().zip(&all_rows) {
+            *cells = rows.from(run, 0)?.cells.get(..len)?;
         }
         visit(cells);
     }

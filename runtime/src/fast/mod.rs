@@ -17,6 +17,7 @@ mod pad;
 mod pool;
 mod scale;
 mod tiles;
+mod transpose;
 mod vector;
 
 use inner::Native;
@@ -36,8 +37,10 @@ pub(crate) const DENSE: Run =
     |call| filter::run::<Native>(call, &const { [vector::driver::<Native>(), tiles::driver::<Native>()] });
 pub(crate) const FLOAT_FILTER: Run = float::filter;
 pub(crate) const ADD: Run = elementwise::add::<Native>;
+pub(crate) const MUL: Run = elementwise::multiply::<Native>;
 pub(crate) const LOOKUP: Run = elementwise::lookup;
 pub(crate) const MAX_POOL: Run = pool::max::<Native>;
 pub(crate) const AVERAGE_POOL: Run = pool::average::<Native>;
 pub(crate) const SUM: Run = pool::sum::<Native>;
 pub(crate) const PAD: Run = pad::pad;
+pub(crate) const TRANSPOSE: Run = transpose::transpose;

@@ -23,9 +23,10 @@ pub struct Needs {
 pub fn needs(op: &Op<'_>, inputs: &[TensorType], output: &TensorType) -> Needs {
     match (op, inputs) {
         (Op::QConv(..) | Op::QDense(..), [x, weights, ..]) => filter_needs(op, x, weights, output).unwrap_or_default(),
-        (Op::QAdd(_), [a, b]) if a.shape == b.shape => {
-            Needs { ideal_scratch: elementwise::add_scratch(a.shape.elements() as usize) as u32, ..Needs::default() }
-        }
+        (Op::QAdd(_), _) => Needs {
+            ideal_scratch: elementwise::add_scratch(output.shape.elements() as usize) as u32,
+            ..Needs::default()
+        },
         _ => Needs::default(),
     }
 }

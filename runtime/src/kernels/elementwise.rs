@@ -102,7 +102,7 @@ pub(crate) fn quantized_add(call: &mut Call<'_>) -> Option<()> {
     })
 }
 
-pub(super) fn quantized_mul(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn quantized_mul(call: &mut Call<'_>) -> Option<()> {
     let Op::QMul(mul) = call.op else { return None };
     let zero_point = call.output.zero_point();
     centered_pairs(call, |a, b| requantize(a * b, mul.output, zero_point, mul.clamp))

@@ -94,7 +94,7 @@ macro_rules! kernels {
 
 kernels! {
     RESHAPE = movement::reshape,
-    TRANSPOSE = movement::transpose,
+    TRANSPOSE = movement::transpose | fast::TRANSPOSE,
     SLICE = movement::slice,
     CONCAT = movement::concat,
     PAD = movement::pad | fast::PAD,
@@ -122,7 +122,7 @@ kernels! {
     Q_AVERAGE_POOL = pool::quantized_average | fast::AVERAGE_POOL,
     Q_SOFTMAX = softmax::quantized,
     Q_ADD = elementwise::quantized_add | fast::ADD,
-    Q_MUL = elementwise::quantized_mul,
+    Q_MUL = elementwise::quantized_mul | fast::MUL,
     Q_SUM = reduce::quantized_sum | fast::SUM,
     Q_BILINEAR = resample::quantized_bilinear,
 }

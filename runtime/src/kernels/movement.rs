@@ -15,7 +15,7 @@ pub(super) fn reshape(call: &mut Call<'_>) -> Option<()> {
     Some(())
 }
 
-pub(super) fn transpose(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn transpose(call: &mut Call<'_>) -> Option<()> {
     let (Op::Transpose(order), x) = (call.op, call.input(0)?) else { return None };
     let strides = walk::strides(&x.ty.shape);
     let keeps_rows = order.last().is_none_or(|&last| usize::from(last) + 1 == order.len());
