@@ -85,7 +85,9 @@ impl Network {
         options: &Options,
         annotate: impl FnOnce(&mut Builder<'_>, &[Handle], &[Handle]) -> Result<(), Error>,
     ) -> Result<AlignedBytes, Error> {
-        let graph = &self.imported.graph;
+        let split = options.target.family.is_microcontroller().then(|| passes::groups::split(&self.imported.graph));
+        let split = split.transpose()?;
+        let graph = split.as_ref().unwrap_or(&self.imported.graph);
         let mut builder = Builder::new();
         if options.target.family == crate::Family::X86_64 {
             // AVX-512 reads weights a cache line at a time.

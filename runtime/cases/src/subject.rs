@@ -20,7 +20,7 @@ pub(crate) struct Subject {
 pub(crate) fn random(rng: &mut Rng) -> Subject {
     let values = Values::random(rng);
     let mut maker = Maker { rng, values, activations: Vec::new(), constants: Vec::new() };
-    let op = match maker.rng.u8(..23) {
+    let op = match maker.rng.u8(..24) {
         0..3 => maker.convolution(Kind::Pointwise, ElementType::I8),
         3..7 => maker.convolution(Kind::Full, ElementType::I8),
         7..9 => maker.convolution(Kind::Depthwise, ElementType::I8),
@@ -34,6 +34,7 @@ pub(crate) fn random(rng: &mut Rng) -> Subject {
         19 => maker.convolution(Kind::Depthwise, ElementType::F32),
         20 => maker.dense(ElementType::F32),
         21 => maker.product(),
+        22 => maker.quantizer(),
         _ => maker.transposition(),
     };
     if let Some((ty, bytes)) = maker.constants.first_mut().filter(|weights| weights.0.element == ElementType::I8)
@@ -44,7 +45,8 @@ pub(crate) fn random(rng: &mut Rng) -> Subject {
         bytes.truncate(bytes.len() / 2);
     }
     let Maker { activations, constants, .. } = maker;
-    let quantization = activations[0].quantization.map(|_| Quantization::new(0.5, values.zero_point(rng)));
+    let scale = if let Op::Quantize(_) = op.get() { 1.0 / 256.0 } else { 0.5 };
+    let quantization = Some(Quantization::new(scale, values.zero_point(rng)));
     Subject { op, values, activations, constants, quantization }
 }
 
@@ -126,6 +128,13 @@ impl Maker<'_> {
         self.pair();
         let output = Rescale::new(pick(self.rng, &[1 << 30, 1_518_500_250, i32::MAX]), self.rng.i8(-9..1));
         Op::QMul(QMul { output, clamp: clamp(self.rng) }).into()
+    }
+
+    fn quantizer(&mut self) -> OwnedOp {
+        let shape = [self.rng.u32(1..9), self.channels()].into();
+        self.activation(ElementType::F32, shape);
+        let rounding = pick(self.rng, &[Rounding::TO_EVEN, Rounding::AWAY_FROM_ZERO]);
+        Op::Quantize(Quantize { to: ElementType::I8, rounding }).into()
     }
 
     fn transposition(&mut self) -> OwnedOp {

@@ -25,7 +25,7 @@ pub(super) fn cast(call: &mut Call<'_>) -> Option<()> {
     })
 }
 
-pub(super) fn quantize(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn quantize(call: &mut Call<'_>) -> Option<()> {
     let (Op::Quantize(quantize), x) = (call.op, call.input(0)?) else { return None };
     let (scale, zero_point) = (call.output.ty.quantization?.scale.get(), call.output.zero_point());
     let (lowest, highest) = quantize.to.zero_point_range()?;

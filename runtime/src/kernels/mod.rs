@@ -100,7 +100,7 @@ kernels! {
     PAD = movement::pad | fast::PAD,
     GATHER = movement::gather,
     CAST = convert::cast,
-    QUANTIZE = convert::quantize,
+    QUANTIZE = convert::quantize | fast::QUANTIZE,
     DEQUANTIZE = convert::dequantize,
     LOOKUP = convert::lookup | fast::LOOKUP,
     UNARY = elementwise::unary,

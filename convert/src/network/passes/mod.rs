@@ -7,6 +7,7 @@ pub(super) mod channels;
 pub(super) mod edges;
 mod flatten;
 mod fuse;
+pub(super) mod groups;
 mod integers;
 mod layout;
 mod lookups;
