@@ -1,8 +1,10 @@
 //! Pooling, and the reductions that leave the last axis alone, which are pooling with one tall window.
 
+use core::ops::Range;
+
 use super::activation::max;
 use super::elementwise::{centered, rescale};
-use super::isa::{Isa, LANES, enter, load, store};
+use super::isa::{Isa, LANES, enter, inlined, keep_as_written, load, store};
 use super::node::{Node, Tensor};
 use super::softmax::reduce_rows;
 use super::tasks::share_stretches;
@@ -41,17 +43,13 @@ pub(super) fn run<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
             share_stretches(workers, sweep.output.rows, &|pixels| {
                 // SAFETY: the types are those that the operator's rules fix, and each task has its own pixels.
                 enter!(v, unsafe {
-                    for pixel in pixels {
-                        sweep.fold(
-                            v,
-                            pixel,
-                            $start,
-                            #[inline(always)]
-                            |$summary, $x: $ty| $add,
-                            #[inline(always)]
-                            |$summary, $count| $finish,
-                        );
-                    }
+                    sweep.fold(
+                        v,
+                        pixels,
+                        $start,
+                        inlined!(|$summary, $x: $ty| $add),
+                        inlined!(|$summary, $count| $finish),
+                    );
                 })
             })
         };
@@ -120,42 +118,51 @@ impl<'s> Sweep<'s> {
         })
     }
 
-    /// Folds one output pixel's window. `finish` is also given the number of elements, or 1 if there are none.
+    /// Folds the windows of some output pixels. `finish` is also given the number of elements, or 1 if there are none.
     ///
     /// # Safety
-    /// `T` must be a vector of the elements. No other thread may write the pixel, nor its window.
+    /// `T` must be a vector of the elements. No other thread may write the pixels, nor their windows.
     #[inline(always)]
     unsafe fn fold<V: Isa, T: Copy, Summary: Copy>(
         &self,
         v: V,
-        pixel: usize,
+        pixels: Range<usize>,
         start: Summary,
         add: impl Fn(Summary, T) -> Summary,
         finish: impl Fn(Summary, i32) -> T,
     ) {
         let ([down, across], len) = (&self.axes, self.x.row_bytes());
-        let (image, line, column) =
-            (pixel / across.outputs / down.outputs, pixel / across.outputs % down.outputs, pixel % across.outputs);
-        let (tap_lines, tap_columns) = (down.taps_inside(line), across.taps_inside(column));
-        let count = (tap_lines.len() * tap_columns.len()).max(1) as i32;
-        let (to, step) = (self.output.row(pixel), across.dilation * self.x.pitch);
-        for at in (0..len).step_by(size_of::<T>()) {
-            let (mut summary, left) = (start, (len - at).min(size_of::<T>()));
-            // SAFETY: the taps are on the image, and each access ends with its pixel.
-            unsafe {
-                for tap_line in tap_lines.clone().take_while(|_| !tap_columns.is_empty()) {
-                    let y = image * down.inputs + down.input(line, tap_line);
-                    let first = self.x.row(y * across.inputs + across.input(column, tap_columns.start)).add(at);
-                    for from in (0..tap_columns.len()).map(|tap| first.add(tap * step)) {
-                        summary =
-                            add(summary, if left == size_of::<T>() { load(from) } else { v.load_first(from, left) });
+        let (steps, vector) =
+            ([down.dilation * across.inputs * self.x.pitch, across.dilation * self.x.pitch], size_of::<T>());
+        for row in pixels.start / across.outputs..pixels.end.div_ceil(across.outputs) {
+            let (image, line, first) = (row / down.outputs, row % down.outputs, row * across.outputs);
+            let tap_lines = down.taps_inside(line);
+            let y = (image * down.inputs).wrapping_add(down.input(line, tap_lines.start));
+            for column in pixels.start.saturating_sub(first)..across.outputs.min(pixels.end - first) {
+                let tap_columns =
+                    if across.interior.contains(&column) { 0..across.taps } else { across.taps_inside(column) };
+                let pixel = y.wrapping_mul(across.inputs).wrapping_add(across.input(column, tap_columns.start));
+                let (corner, to) = (self.x.start.at(pixel.wrapping_mul(self.x.pitch)), self.output.row(first + column));
+                let count = (tap_lines.len() * tap_columns.len()).max(1) as i32;
+                for at in (0..len.div_ceil(vector)).map(|index| index * vector) {
+                    let (mut summary, left) = (start, (len - at).min(vector));
+                    // SAFETY: the taps are on the image, and each access ends with its pixel.
+                    unsafe {
+                        for tap_line in 0..tap_lines.len() {
+                            for tap in 0..tap_columns.len() {
+                                let from = corner.add(tap_line * steps[0] + tap * steps[1] + at);
+                                summary =
+                                    add(summary, if left == vector { load(from) } else { v.load_first(from, left) });
+                                keep_as_written();
+                            }
+                        }
+                        let result = finish(summary, count);
+                        if left == vector {
+                            store(to.add(at), result)
+                        } else {
+                            v.store_part(to.add(at), result, 0..left)
+                        }
                     }
-                }
-                let result = finish(summary, count);
-                if left == size_of::<T>() {
-                    store(to.add(at), result)
-                } else {
-                    v.store_part(to.add(at), result, 0..left)
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Operators that make each output row from input rows which a table names: gathering and resizing.
 
-use super::isa::{Isa, LANES, copy, enter, load, store};
+use super::isa::{Isa, LANES, copy, enter, inlined, load, store};
 use super::node::{Node, Tensor};
 use super::tasks::share_stretches;
 use crate::format::Element;
@@ -37,8 +37,10 @@ impl<'a> Along<'a> {
         let workers = node.workers(self.output.rows * self.output.row_bytes().div_ceil(4 * LANES) * cost);
         share_stretches(workers, self.output.rows / self.inner, &|slabs| {
             enter!(v, {
+                let (mut outer, mut index) = (slabs.start / self.lens[1], slabs.start % self.lens[1]);
                 for slab in slabs {
-                    visit(slab % self.lens[1], slab / self.lens[1] * self.lens[0] * self.inner, slab * self.inner);
+                    visit(index, outer * self.lens[0] * self.inner, slab * self.inner);
+                    (outer, index) = if index + 1 == self.lens[1] { (outer + 1, 0) } else { (outer, index + 1) };
                 }
             });
         });
@@ -72,7 +74,7 @@ pub(super) fn interpolate<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     let Op::Interpolate(along) = node.op else { return None };
     let (along, taps) = (Along::new(node, along.axis)?, node.operand(1)?.row_len());
     let (indices, weights) = (node.constant(1)?, node.constant(2)?);
-    let (Along { x, output, lens: [len, _], inner }, vector) = (along, size_of::<V::Floats>());
+    let Along { x, output, lens: [len, _], inner } = along;
     let (rows, bytes) =
         if x.is_dense() && output.is_dense() { (1, inner * x.row_bytes()) } else { (inner, x.row_bytes()) };
     along.each(
@@ -82,23 +84,51 @@ pub(super) fn interpolate<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
         #[inline(always)]
         |index, from, to| {
             for row in 0..rows {
-                for at in (0..bytes).step_by(vector) {
-                    let (mut sum, left) = (v.splat(0.0), (bytes - at).min(vector));
-                    // SAFETY: indices are clamped to the axis, each access ends with its row, and that is this task's.
-                    unsafe {
-                        for tap in index * taps..(index + 1) * taps {
-                            let source = x.row(from + clamped(i32::at(indices, tap)?, len) * inner + row).add(at);
-                            let value = if left == vector { load(source) } else { v.load_first(source, left) };
-                            sum = v.mul_add(v.splat(f32::at(weights, tap)?), value, sum);
-                        }
-                        let target = output.row(to + row).add(at);
-                        if left == vector { store(target, sum) } else { v.store_part(target, sum, 0..left) }
+                let tap = inlined!(|tap: usize| {
+                    let source = x.row(from + clamped(i32::at(indices, index * taps + tap)?, len) * inner + row);
+                    Some((source.cast_const(), f32::at(weights, index * taps + tap)?))
+                });
+                // SAFETY: indices are clamped to the axis, and the row is this task's.
+                unsafe {
+                    if taps == 2 {
+                        let both = [tap(0)?, tap(1)?];
+                        blend(v, inlined!(|tap: usize| both.get(tap).copied()), 2, output.row(to + row), bytes)?;
+                    } else {
+                        blend(v, tap, taps, output.row(to + row), bytes)?;
                     }
                 }
             }
             Some(())
         },
     );
+    Some(())
+}
+
+/// Writes the weighted sum of some runs of floats. `tap` gives each one's start and weight.
+///
+/// # Safety
+/// Each run must have `bytes` to read, and `to` as many to write.
+#[inline(always)]
+unsafe fn blend<V: Isa>(
+    v: V,
+    tap: impl Fn(usize) -> Option<(*const u8, f32)>,
+    taps: usize,
+    to: *mut u8,
+    bytes: usize,
+) -> Option<()> {
+    let vector = size_of::<V::Floats>();
+    for at in (0..bytes.div_ceil(vector)).map(|index| index * vector) {
+        let (mut sum, left) = (v.splat(0.0), (bytes - at).min(vector));
+        // SAFETY: each access ends with its run.
+        unsafe {
+            for index in 0..taps {
+                let (source, weight) = tap(index)?;
+                let value = if left == vector { load(source.add(at)) } else { v.load_first(source.add(at), left) };
+                sum = v.mul_add(v.splat(weight), value, sum);
+            }
+            if left == vector { store(to.add(at), sum) } else { v.store_part(to.add(at), sum, 0..left) }
+        }
+    }
     Some(())
 }
 

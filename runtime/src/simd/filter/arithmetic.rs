@@ -33,6 +33,12 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
         windows: Windows<'_, ROWS>,
     ) -> [[Self::Sum; BLOCKS]; ROWS];
 
+    /// As [`Isa::first_half`].
+    #[inline(always)]
+    fn first_half(_: V, sum: Self::Sum) -> Self::Sum {
+        sum
+    }
+
     /// Takes from a bias what [`sums`](Self::sums) will add too much.
     ///
     /// # Safety
@@ -143,6 +149,11 @@ impl<V: Isa> Arithmetic<V> for Float<'_> {
 
     #[inline(always)]
     fn ending(&self, _: V, _: usize) {}
+
+    #[inline(always)]
+    fn first_half(v: V, sum: V::Floats) -> V::Floats {
+        v.first_half(sum)
+    }
 
     #[inline(always)]
     fn finish<const ROWS: usize>(&self, v: V, mut sums: [V::Floats; ROWS], _: &()) -> [V::Floats; ROWS] {

@@ -6,6 +6,9 @@ use super::arithmetic::{Arithmetic, bytes_of};
 use super::patch::Patch;
 use crate::simd::isa::{Isa, LANES, Panel, Run, Windows, enter, store, unrolled};
 
+/// Half a block needs this many pixels to keep the multipliers busy.
+const HALF_TILE_ROWS: usize = 8;
+
 /// Some blocks of output channels of a patch.
 pub(super) struct Product<'p, A> {
     pub(super) arithmetic: A,
@@ -43,6 +46,8 @@ impl<A> Product<'_, A> {
                     3 => self.tiles::<V, 8, 3>(v),
                     _ => self.tiles::<V, 6, 4>(v),
                 }
+            } else if const { A::IS_FLOAT && V::HAS_HALF_TILES } && self.channels.end - self.block <= LANES / 2 {
+                self.tiles::<V, HALF_TILE_ROWS, 1>(v);
             } else if const { A::ROWS == 6 } {
                 self.tiles::<V, 6, 1>(v);
             } else if const { A::ROWS == 5 } {
@@ -135,6 +140,9 @@ impl<A> Product<'_, A> {
                     let mut column = [bias; ROWS];
                     for (sum, sums) in column.iter_mut().zip(&sums) {
                         *sum = *sums.get($block).unwrap_or(sum);
+                    }
+                    if const { V::HAS_HALF_TILES && ROWS == HALF_TILE_ROWS } {
+                        column.iter_mut().for_each(|sum| *sum = A::first_half(v, *sum));
                     }
                     let outputs = arithmetic.finish(v, column, ending);
                     // SAFETY: the caller's promise.

@@ -3,9 +3,13 @@
 use core::arch::asm;
 use core::arch::x86_64::*;
 use core::mem::transmute_copy;
+use core::ops::Range;
 use std::is_x86_feature_detected as has;
 
-use super::{Isa, Run, STEP, Windows, avx2_tile, broadcast_sums, inlined, load, load_through_stack, methods, store};
+use super::{
+    Isa, Run, STEP, Windows, avx2_tile, broadcast_sums, inlined, load, load_through_stack, methods, store,
+    store_through_stack,
+};
 
 type Floats = [__m256; 2];
 type Integers = [__m256i; 2];
@@ -75,6 +79,7 @@ unsafe impl Isa for Avx2 {
     type Quads = [Integers; 2];
 
     const FLOAT_ROWS: usize = 6;
+    const HAS_HALF_TILES: bool = true;
     const BYTE_ROWS: usize = avx2_tile::ROWS;
     const PREPARED_SIZE: Option<usize> = Some(2);
     const FEWEST_WINOGRAD_INPUTS: usize = 16;
@@ -113,6 +118,7 @@ unsafe impl Isa for Avx2 {
         fn low_bits_as_exponent(x: Floats) -> Floats {
             halves!(|x| _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(x))))
         }
+        fn first_half(x: Floats) -> Floats { [x[0]; 2] }
         fn round(x: Floats) -> Integers { halves!(|x| _mm256_cvtps_epi32(x)) }
         fn truncate(x: Floats) -> Integers { halves!(|x| _mm256_cvttps_epi32(x)) }
         fn to_floats(x: Integers) -> Floats { halves!(|x| _mm256_cvtepi32_ps(x)) }
@@ -228,6 +234,39 @@ unsafe impl Isa for Avx2 {
                 starts.cast(),
                 _mm256_cmpgt_epi32(past, ends)
             )))
+        }
+    }
+
+    /// Masked stores are slow on Zen, and so is a copy through the stack.
+    #[inline(always)]
+    unsafe fn store_part<T: Copy>(self, to: *mut u8, value: T, part: Range<usize>) {
+        // SAFETY: `self` proves the instructions. Each store is of the value's next bytes, and ends within the part.
+        unsafe {
+            if size_of::<T>() < size_of::<Integers>() || part.start > 0 || !part.end.is_multiple_of(STEP) {
+                return store_through_stack(to, value, part);
+            }
+            let ([mut wide, high], mut to, mut len): (Integers, _, _) = (transmute_copy(&value), to, part.end);
+            if len >= 32 {
+                store(to, wide);
+                (wide, to, len) = (high, to.add(32), len - 32);
+            }
+            if len.is_multiple_of(32) {
+                return if len > 0 {
+                    store(to, wide)
+                };
+            }
+            let mut rest = _mm256_castsi256_si128(wide);
+            if len & 16 != 0 {
+                store(to, rest);
+                (rest, to) = (_mm256_extracti128_si256::<1>(wide), to.add(16));
+            }
+            if len & 8 != 0 {
+                store(to, _mm_cvtsi128_si64(rest));
+                (rest, to) = (_mm_unpackhi_epi64(rest, rest), to.add(8));
+            }
+            if len & 4 != 0 {
+                store(to, _mm_cvtsi128_si32(rest));
+            }
         }
     }
 

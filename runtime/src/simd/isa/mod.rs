@@ -110,7 +110,9 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     const MOST_BLOCKS: usize = 1;
     /// The pixels in a tile of floats with that many blocks.
     const FLOAT_ROWS: usize;
-    /// The same for 8-bit integers.
+    /// Whether half a vector of floats is whole registers, so that a narrow last block gains by a tile of its own.
+    const HAS_HALF_TILES: bool = false;
+    /// The pixels in a tile of 8-bit integers.
     const BYTE_ROWS: usize;
     /// The bytes that [`prepare`](Self::prepare) makes of each input, if products need it.
     const PREPARED_SIZE: Option<usize>;
@@ -150,6 +152,11 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     fn nan_or(self, x: Self::Floats, otherwise: Self::Floats) -> Self::Floats;
     /// The float whose exponent is the low bits of `x`.
     fn low_bits_as_exponent(self, x: Self::Floats) -> Self::Floats;
+    /// The first eight lanes, and anything after them. The compiler can then leave out the work for the others.
+    #[inline(always)]
+    fn first_half(self, x: Self::Floats) -> Self::Floats {
+        x
+    }
     /// To the nearest, with ties to even.
     fn round(self, x: Self::Floats) -> Self::Integers;
     fn truncate(self, x: Self::Floats) -> Self::Integers;
@@ -287,9 +294,17 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     #[cfg_attr(target_arch = "x86_64", inline(always))]
     #[cfg_attr(not(target_arch = "x86_64"), inline(never))]
     unsafe fn store_part<T: Copy>(self, to: *mut u8, value: T, part: Range<usize>) {
-        // SAFETY: the part lies in the value.
-        unsafe { copy_short((&raw const value).cast::<u8>().add(part.start), to.wrapping_add(part.start), part.len()) }
+        // SAFETY: the caller's promise.
+        unsafe { store_through_stack(to, value, part) }
     }
+}
+
+/// # Safety
+/// As for [`Isa::store_part`].
+#[inline(always)]
+unsafe fn store_through_stack<T: Copy>(to: *mut u8, value: T, part: Range<usize>) {
+    // SAFETY: the part lies in the value.
+    unsafe { copy_short((&raw const value).cast::<u8>().add(part.start), to.wrapping_add(part.start), part.len()) }
 }
 
 /// # Safety
