@@ -5,8 +5,9 @@ import os
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -38,12 +39,20 @@ class Cbm:
             raise (RefusedError if is_refusal else WrongError)(" ".join(done.stderr.split()))
         return done.stdout
 
+    @contextmanager
+    def converted(self, source: Path, *flags: str | Path) -> Iterator[Path]:
+        """A .cbm file that lasts as long as the block."""
+        with tempfile.TemporaryDirectory() as folder:
+            model = Path(folder) / "model.cbm"
+            self.call("convert", source, "-o", model, *flags)
+            yield model
+
     def run_source(self, source: bytes, inputs: Sequence[Array], flags: Sequence[str] = ()) -> list[Array]:
         with tempfile.TemporaryDirectory() as folder:
-            work = Path(folder)
-            (work / "source").write_bytes(source)
-            self.call("convert", work / "source", "-o", work / "model.cbm", *flags)
-            return self.run(work / "model.cbm", inputs)
+            path = Path(folder) / "source"
+            path.write_bytes(source)
+            with self.converted(path, *flags) as model:
+                return self.run(model, inputs)
 
     def run(self, model: Path, inputs: Sequence[Array]) -> list[Array]:
         with tempfile.TemporaryDirectory() as folder:
@@ -89,6 +98,17 @@ def score(check: Callable[[Case], None], cases: Iterable[tuple[str, Case]], show
                 print(f"{verdict:8}{name}: {detail[:400]}", flush=True)
     print(f"{tally['right']} right, {tally['refused']} refused, {tally['wrong']} wrong")
     return tally
+
+
+def all_right(check: Callable[[Case], None], cases: Iterable[tuple[str, Case]], shows_right: bool = False) -> bool:
+    """Whether there are cases, and each is right. It prints those that are not."""
+    tally = score(check, cases, {"right", "refused", "wrong"} if shows_right else {"refused", "wrong"})
+    return 0 < tally["right"] == tally.total()
+
+
+def all_seeds_right(check: Callable[[int], None], kind: str, first: int, count: int) -> bool:
+    """A small `--count` may leave some kinds of graph with no cases."""
+    return count == 0 or all_right(check, ((f"{kind} seed {seed}", seed) for seed in range(first, first + count)))
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:

@@ -2,12 +2,11 @@
 
 import json
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cbm_command import Cbm, WrongError, parser_for, score
+from cbm_command import Cbm, WrongError, all_right, parser_for
 from PIL import Image
 
 # What the known detections were made with.
@@ -82,9 +81,7 @@ def main() -> int:
         parser.error(f"{args.known} has no detections for {name}; give --name")
     pairs: list[tuple[float, float]] = []
 
-    with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder) / "model.cbm"
-        args.cbm.call("convert", args.source, "-o", model, "--target", args.target)
+    with args.cbm.converted(args.source, "--target", args.target) as model:
 
         def check(photo: Path) -> None:
             with Image.open(photo) as image:
@@ -92,11 +89,11 @@ def main() -> int:
             found = list(detect(args.cbm, model, photo, MIN_SCORE - args.tolerance))
             pairs.extend(pair_up(found, known, args.min_iou, args.tolerance))
 
-        tally = score(check, ((photo, args.known.parent / photo) for photo in photos), {"wrong"})
+        is_right = all_right(check, ((photo, args.known.parent / photo) for photo in photos))
     if pairs:
         overlaps, differences = zip(*pairs, strict=True)
         print(f"{len(pairs)} boxes: least IoU {min(overlaps):.3f}, largest score difference {max(differences):.3f}")
-    return 0 if tally["right"] == len(photos) else 1
+    return 0 if is_right else 1
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from cbm_command import Cbm, WrongError, parser_for, score
+from cbm_command import Cbm, WrongError, all_right, parser_for
+from digits import DIGITS, held_out
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
-DIGITS = ROOT / "examples/digits"
 
 
 def commands(page: Path) -> list[list[str]]:
@@ -37,8 +37,8 @@ def lay_out(cbm: Cbm, corpus: Path, folder: Path) -> None:
         shutil.copyfile(source, folder / name)
     cbm.call("convert", folder / "yolov8n.onnx", "-o", folder / "yolov8n.cbm")
     (folder / "imagenet.txt").write_text("".join(f"class {index}\n" for index in range(1000)))
-    digits = np.load(DIGITS / "held-out.npz")
-    np.save(folder / "samples.npy", digits["pixels"].reshape(-1, 1, 8, 8).astype(np.float32) / 255)
+    digits = held_out()
+    np.save(folder / "samples.npy", digits["inputs"])
     np.save(folder / "classes.npy", digits["labels"])
     (folder / "photos").mkdir()
     for index, pixels in enumerate(digits["pixels"][:50]):
@@ -60,8 +60,7 @@ def main() -> int:
                     raise WrongError(f"cbm {shlex.join(words)}: {done.stderr.decode()}")
 
     pages = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if commands(page)]
-    tally = score(check, ((page.name, page) for page in pages), {"right", "refused", "wrong"})
-    return 0 if pages and tally["right"] == len(pages) else 1
+    return 0 if all_right(check, ((page.name, page) for page in pages), shows_right=True) else 1
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from cbm_command import Array, WrongError, parser_for, score
+from cbm_command import Array, WrongError, all_right, parser_for
 
 CPUS = ["cortex-a76", "cortex-a53"]
 
@@ -38,15 +38,12 @@ def main() -> int:
     def check(case: tuple[Path, str]) -> None:
         source, cpu = case
         inputs = [np.load(path) for path in sorted(source.parent.glob("case0/input*.npy"))]
-        with tempfile.TemporaryDirectory() as folder:
-            model = Path(folder) / "model.cbm"
-            args.cbm.call("convert", source, "-o", model, "--target", "rk3588")
+        with args.cbm.converted(source, "--target", "rk3588") as model:
             require_same_on(cpu, args.repeat, model, inputs, args.cbm.run(model, inputs))
 
     sources = filter(is_int8, sorted(args.corpus.glob("*/model.*")))
     cases = [(f"{source.parent.name} on a {cpu}", (source, cpu)) for source in sources for cpu in CPUS]
-    tally = score(check, cases, {"right", "refused", "wrong"})
-    return 0 if cases and tally["right"] == len(cases) else 1
+    return 0 if all_right(check, cases, shows_right=True) else 1
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """Checks that a converted model gives the known outputs, byte for byte, on a whole stack of samples."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from cbm_command import parser_for, require_same, score
+from cbm_command import all_right, parser_for, require_same
 
 
 def main() -> int:
@@ -16,15 +15,13 @@ def main() -> int:
     parser.add_argument("--target", default="generic")
     args = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder) / "model.cbm"
-        args.cbm.call("convert", args.source, "-o", model, "--target", args.target)
+    with args.cbm.converted(args.source, "--target", args.target) as model:
 
         def check(index: int) -> None:
             require_same(args.cbm.run(model, [args.inputs[index : index + 1]]), [args.outputs[index : index + 1]])
 
-        tally = score(check, ((f"sample {index}", index) for index in range(len(args.inputs))), {"wrong"})
-    return 0 if tally["right"] == len(args.outputs) else 1
+        is_right = all_right(check, ((f"sample {index}", index) for index in range(len(args.inputs))))
+    return 0 if is_right and len(args.inputs) == len(args.outputs) else 1
 
 
 if __name__ == "__main__":

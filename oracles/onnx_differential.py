@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from cbm_command import Array, Cbm, WrongError, parser_for, require_same, score
+from cbm_command import Array, Cbm, WrongError, all_seeds_right, parser_for, require_same
 from onnx import numpy_helper
 from onnx_graphs import ALL_STEPS, QUANTIZABLE_STEPS, Graph
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
@@ -108,11 +108,9 @@ def main() -> int:
     logging.disable(logging.WARNING)
     onnxruntime.set_default_logger_severity(3)
 
-    failures = 0
-    for kind, check, count in [("float", check_float, args.count), ("QDQ", check_qdq, args.count // 2)]:
-        cases = ((f"{kind} seed {seed}", seed) for seed in range(args.first, args.first + count))
-        failures += count - score(partial(check, args.cbm), cases, {"wrong", "refused"})["right"]
-    return 1 if failures else 0
+    suites = [("float", check_float, args.count), ("QDQ", check_qdq, args.count // 2)]
+    passed = [all_seeds_right(partial(check, args.cbm), kind, args.first, count) for kind, check, count in suites]
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

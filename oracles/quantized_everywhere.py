@@ -6,10 +6,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from cbm_command import parser_for, require_same, score
+from cbm_command import all_right, parser_for, require_same
+from digits import DIGITS, held_out
 from emulated_arm import CPUS, require_same_on
-
-DIGITS = Path(__file__).resolve().parents[1] / "examples/digits"
 
 
 def main() -> int:
@@ -17,7 +16,7 @@ def main() -> int:
     parser.add_argument("repeat", type=Path, help="the runtime's example, built for AArch64")
     parser.add_argument("xtask", type=Path, help="the xtask binary")
     args = parser.parse_args()
-    pixels = np.load(DIGITS / "held-out.npz")["pixels"].reshape(-1, 1, 8, 8).astype(np.float32) / 255
+    pixels = held_out()["inputs"]
     # Between two digits, so that the scores are not all 0 or 1.
     x = (pixels[100:101] + pixels[101:102]) / 2
 
@@ -38,8 +37,7 @@ def main() -> int:
             subprocess.run([args.xtask, "mcu", models["stm32f405"], *on_board], check=True)
             require_same([np.load(work / "output0.npy")], wanted)
 
-    tally = score(check, [(precision, precision) for precision in ("int8", "int4")], {"right", "refused", "wrong"})
-    return 0 if tally["right"] == 2 else 1
+    return 0 if all_right(check, [(precision, precision) for precision in ("int8", "int4")], shows_right=True) else 1
 
 
 if __name__ == "__main__":

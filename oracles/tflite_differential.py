@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.schema_py_generated import BuiltinOperator
-from cbm_command import Array, Cbm, RefusedError, parser_for, require_same, score
+from cbm_command import Array, Cbm, RefusedError, all_seeds_right, parser_for, require_same
 from tflite_graphs import Graph, Kind, Step
 from tflite_micro.python.tflite_micro import runtime
 from tflite_steps import FILTER_STEPS, FLOAT_STEPS, SIGNED_STEPS, UNSIGNED_STEPS
@@ -75,13 +75,11 @@ def main() -> int:
         ("float16", FILTER_STEPS, 2, args.count // 20),
         ("dynamic", FILTER_STEPS, 1, args.count // 20),
     ]
-    failures = 0
-    for kind, steps, most_steps, count in suites:
-        cases = ((f"{kind} seed {seed}", seed) for seed in range(args.first, args.first + count))
-        failures += (
-            count - score(partial(check, args.cbm, kind, steps, most_steps), cases, {"wrong", "refused"})["right"]
-        )
-    return 1 if failures else 0
+    passed = [
+        all_seeds_right(partial(check, args.cbm, kind, steps, most_steps), kind, args.first, count)
+        for kind, steps, most_steps, count in suites
+    ]
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":
