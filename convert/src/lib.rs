@@ -47,7 +47,7 @@ pub use network::quantize::{
 pub use options::{InputShape, Limits, Options};
 #[cfg(feature = "images")]
 pub use picture::{Picture, Sample};
-pub use preprocess::{ImageOptions, Preprocessing};
+pub use preprocess::ImageOptions;
 pub use samples::{Accuracy, Progress, Samples};
 pub use source::download_mishap;
 pub use target::{Chip, Family, Target};

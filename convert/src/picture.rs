@@ -6,7 +6,8 @@ use cbm_runtime::format::wire::Layout;
 use cbm_runtime::format::{ElementType, TensorType};
 use cbm_vision::{Photo, Placement, Preprocessor};
 
-use crate::{Array, Error, ImageOptions, Preprocessing, files, npy};
+use crate::preprocess::Preprocessing;
+use crate::{Array, Error, ImageOptions, files, npy};
 
 /// An input file's content.
 pub enum Sample {

@@ -28,7 +28,7 @@ pub struct ImageOptions {
 
 /// A complete recipe for one image input.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Preprocessing {
+pub(crate) struct Preprocessing {
     pub(crate) ty: TensorType,
     pub(crate) height: u32,
     pub(crate) width: u32,
@@ -38,7 +38,7 @@ pub struct Preprocessing {
     fill: u8,
     normalization: Vec<Normalization>,
     /// What had to be assumed, or looks wrong, for the user to see.
-    pub notes: Vec<String>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl From<Contract<'_>> for ImageOptions {
@@ -74,7 +74,7 @@ impl ImageOptions {
     }
 
     /// Completes the options for an input of type `ty`. No scaling is assumed, unless it is plain `u8` pixels.
-    pub fn resolve(&self, ty: &TensorType) -> Result<Preprocessing, Error> {
+    pub(crate) fn resolve(&self, ty: &TensorType) -> Result<Preprocessing, Error> {
         let (layout, [height, width, channels]) = self.geometry(ty)?;
         let takes_pixels = ty.element == ElementType::U8 && ty.quantization.is_none();
         if !self.has_values() && !takes_pixels {
@@ -135,7 +135,7 @@ impl ImageOptions {
 
 impl Preprocessing {
     /// The recipe as a file stores it.
-    pub fn contract(&self) -> Contract<'_> {
+    pub(crate) fn contract(&self) -> Contract<'_> {
         let Self { layout, color, resize, fill, .. } = *self;
         Contract { layout, color, resize, fill, normalization: &self.normalization }
     }

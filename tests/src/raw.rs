@@ -61,7 +61,7 @@ impl RawFile {
     }
 
     /// Adds a record after the last, and gives the offset of its head.
-    pub fn push_record(&mut self, kind: RecordKind, flags: RecordFlags, payload: &[u8]) -> usize {
+    pub(crate) fn push_record(&mut self, kind: RecordKind, flags: RecordFlags, payload: &[u8]) -> usize {
         let head = RecordHead { kind, flags, len: (payload.len() as u64).into() };
         let end = self.header().metadata_len.get() as usize;
         self.insert_metadata(end, &[head.as_bytes(), payload].concat());
@@ -69,7 +69,7 @@ impl RawFile {
     }
 
     /// Makes the file one of a newer minor version, whose header ends in `fields`.
-    pub fn extend_header(&mut self, minor: u16, fields: &[u8]) {
+    pub(crate) fn extend_header(&mut self, minor: u16, fields: &[u8]) {
         let header = self.header();
         self.insert_metadata(header.header_len.get() as usize, fields);
         self.set(

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use cbm_format::limits::MAX_RANK;
 use cbm_format::wire::{GraphHead, NodeHead, PlanEntry, Signature, TensorHead, U32};
 use cbm_format::{RecordFlags, RecordKind};
-use cbm_reader::TensorId;
 use zerocopy::IntoBytes;
 
 use crate::blobs::Blobs;
@@ -63,7 +62,7 @@ impl Builder<'_> {
         let mut records: Vec<Record<'_>> = known.chain(custom).collect();
         // A copied record may be one that a newer version knows, and expects in this order.
         records.sort_by_key(|(kind, ..)| kind.code());
-        Encoded::new(records, blobs, numbers.by_handle)
+        Encoded::new(records, blobs)
     }
 
     /// `blob_numbers` has an entry for each constant.
@@ -132,7 +131,7 @@ fn properties(map: &BTreeMap<String, String>) -> Vec<u8> {
 /// The tensors' numbers in the file: constants first, then each finished graph's activations.
 struct Numbers {
     in_order: Vec<Handle>,
-    by_handle: Vec<Option<TensorId>>,
+    by_handle: Vec<Option<u32>>,
     constant_count: usize,
 }
 
@@ -143,12 +142,12 @@ impl Numbers {
         let constant_count = in_order.len();
         in_order.extend(builder.graphs.values().flat_map(|graph| graph.activations()));
         let mut by_handle = vec![None; builder.tensors.len()];
-        in_order.iter().zip(0..).for_each(|(handle, id)| by_handle[handle.0] = Some(TensorId(id)));
+        in_order.iter().zip(0..).for_each(|(handle, id)| by_handle[handle.0] = Some(id));
         Self { in_order, by_handle, constant_count }
     }
 
     fn get(&self, handle: Handle) -> Result<u32, Error> {
-        Ok(self.by_handle.get(handle.0).copied().flatten().ok_or(Error::ForeignHandle)?.0)
+        self.by_handle.get(handle.0).copied().flatten().ok_or(Error::ForeignHandle)
     }
 
     fn list(&self, handles: &[Handle]) -> Result<Vec<U32>, Error> {

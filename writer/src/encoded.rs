@@ -9,11 +9,10 @@ use aligned_vec::{AVec, RuntimeAlign};
 use cbm_format::limits::MAX_METADATA_BYTES;
 use cbm_format::wire::{BlobEntry, Header, RecordHead, Signature};
 use cbm_format::{Checksum, ErrorKind, MAGIC, RecordFlags, RecordKind, VERSION};
-use cbm_reader::TensorId;
 use zerocopy::IntoBytes;
 
 use crate::blobs::Blobs;
-use crate::{Error, Handle, save_with};
+use crate::{Error, save_with};
 
 /// Bytes at an address that [`cbm_reader::Model::open`] accepts. They dereference to a slice.
 pub type AlignedBytes = AVec<u8, RuntimeAlign>;
@@ -27,12 +26,11 @@ pub struct Encoded<'a> {
     blobs: Blobs<'a>,
     file_len: u64,
     signature_offset: usize,
-    ids: Vec<Option<TensorId>>,
 }
 
 impl<'a> Encoded<'a> {
     /// Every offset is known before the first byte is written, so the output needs no `Seek`.
-    pub(crate) fn new(records: Vec<Record<'_>>, blobs: Blobs<'a>, ids: Vec<Option<TensorId>>) -> Result<Self, Error> {
+    pub(crate) fn new(records: Vec<Record<'_>>, blobs: Blobs<'a>) -> Result<Self, Error> {
         let record_len = |payload_len: usize| (size_of::<RecordHead>() + payload_len) as u64;
         let blob_record_len = match blobs.in_order.len() {
             0 => 0,
@@ -75,7 +73,7 @@ impl<'a> Encoded<'a> {
         }
         metadata.extend_from_slice(blobs.padding(metadata.len()));
 
-        let mut encoded = Self { metadata, blobs, file_len, signature_offset, ids };
+        let mut encoded = Self { metadata, blobs, file_len, signature_offset };
         encoded.seal();
         cbm_reader::validate_metadata(&encoded.metadata)?;
         Ok(encoded)
@@ -84,11 +82,6 @@ impl<'a> Encoded<'a> {
     /// The size of the file.
     pub fn file_len(&self) -> u64 {
         self.file_len
-    }
-
-    /// The number that a tensor has in the file.
-    pub fn id_of(&self, tensor: Handle) -> Option<TensorId> {
-        *self.ids.get(tensor.0)?
     }
 
     /// Streams the file to `output`, which needs no buffer of its own.
