@@ -1,10 +1,14 @@
 //! What the reader accepts, refuses and hands out.
 
-use cbm_format::wire::Header;
-use cbm_format::{ErrorKind, RecordKind, Version};
+use std::mem::offset_of;
+
+use cbm_format::op::{Op, QConv, QDense};
+use cbm_format::wire::{Header, NodeHead, U32};
+use cbm_format::{ElementType, ErrorKind, Quantization, RecordKind, Shape, TensorType, Version};
 use cbm_reader::{Container, Model, TensorId, validate_metadata};
 use cbm_tests::RawFile;
 use cbm_tests::vectors::{self, valid};
+use cbm_writer::{Builder, Constant};
 
 fn refusal(name: &str) -> cbm_reader::Error {
     vectors::invalid().iter().find(|vector| vector.name == name).unwrap().file.verify().unwrap_err()
@@ -72,6 +76,34 @@ fn refusals_name_what_is_unknown() {
         let error = refusal(vector).to_string();
         assert!(error.starts_with(message), "{error}");
     }
+}
+
+#[test]
+fn adds_pairs_above_one_is_refused() -> Result<(), cbm_writer::Error> {
+    for (op, weights_shape, field) in [
+        (Op::QConv(QConv::default(), &[0]), &[1, 1, 1, 2][..], offset_of!(QConv, adds_pairs)),
+        (Op::QDense(QDense::default(), &[0]), &[1, 2], offset_of!(QDense, adds_pairs)),
+    ] {
+        let shape = Shape::new(weights_shape.iter().copied())?;
+        let mut builder = Builder::new();
+        let weights = builder.constant(Constant::new(shape, &[3i8, -4]))?;
+        let bias_and_multiplier = builder.constant(Constant::new([1], &[1i32 << 30]))?;
+        let mut graph = builder.graph("main");
+        let x = graph.input(TensorType::new(ElementType::I8, shape).quantized(1.0, 0))?;
+        let inputs = [x, weights, bias_and_multiplier, bias_and_multiplier];
+        let y = graph.quantized_node(op, &inputs, Quantization::new(1.0, 0))?;
+        graph.finish(&[y])?;
+
+        let mut file = RawFile::of(&builder);
+        let node = file.row(file.payload(RecordKind::NODES), 0);
+        let refusal = Err((ErrorKind::BadParameter, node as u64));
+        for (value, verdict) in [(1u8, Ok(())), (2, refusal), (255, refusal)] {
+            file.set(node + size_of::<NodeHead>() + inputs.len() * size_of::<U32>() + field, value);
+            file.reseal();
+            assert_eq!(file.verify().map_err(|error| (error.kind(), error.offset())), verdict, "{op:?} with {value}");
+        }
+    }
+    Ok(())
 }
 
 #[test]
