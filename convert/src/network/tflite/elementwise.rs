@@ -1,10 +1,10 @@
-//! TFLite's elementwise operators and reductions. A quantised one gives TFLite's bytes, or is refused.
+//! TFLite's elementwise operators. A quantised one gives TFLite's bytes, or is refused.
 
-use cbm_writer::format::op::{Activation, ArgMax, BinaryFn, Comparison, ReduceFn, Rounding, UnaryFn};
+use cbm_writer::format::op::{Activation, BinaryFn, Comparison, Rounding, UnaryFn};
 use cbm_writer::format::{ElementType, Quantization};
 
 use super::node::Node;
-use crate::network::ir::{Id, Operands, axis_index};
+use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 use crate::network::quant::{Output, rescale, tables};
 
@@ -114,7 +114,7 @@ fn require_scale(scale: f32, steps: f32) -> Result<()> {
 }
 
 /// The output's mapping, where TFLite allows only one.
-fn fixed_output(n: &Node<'_, '_>, steps: f32, zero_point: i32) -> Result<Quantization> {
+pub(super) fn fixed_output(n: &Node<'_, '_>, steps: f32, zero_point: i32) -> Result<Quantization> {
     let mapping = n.output_quantization()?;
     require_scale(mapping.scale.get(), steps)?;
     require!(mapping.zero_point == zero_point, "its output's zero point is not the one that TFLite requires");
@@ -220,60 +220,4 @@ pub(super) fn select(n: &mut Node<'_, '_>) -> Result<Id> {
     let trailing: Vec<i64> = (n.rank(condition)..n.rank(a)).map(|axis| axis as i64).collect();
     let condition = n.unsqueeze(condition, &trailing)?;
     n.select(condition, a, b)
-}
-
-pub(super) fn reduce(n: &mut Node<'_, '_>, function: ReduceFn) -> Result<Id> {
-    let (x, axes, keep) = (n.input(0)?, n.list(1, "the axes")?, n.option(0, false)?);
-    match function {
-        ReduceFn::SUM | ReduceFn::MEAN if n.is_quantized(x) => {
-            let to = n.output_quantization()?;
-            n.quantized_sum(x, &axes, keep, function == ReduceFn::MEAN, to)
-        }
-        ReduceFn::PRODUCT => unquantized(n).and_then(|[x]| n.reduce(function, x, &axes, keep)),
-        _ => n.reduce(function, x, &axes, keep),
-    }
-}
-
-pub(super) fn arg_max(n: &mut Node<'_, '_>, smallest: bool) -> Result<Id> {
-    let (x, to) = (n.input(0)?, n.declared_output()?.element()?);
-    let axis = axis_index(n.axis(1)?, n.rank(x))? as u8;
-    let indices = n.arg_max(x, ArgMax { axis, smallest: smallest.into(), last: 0 }, false)?;
-    n.cast(indices, to)
-}
-
-pub(super) fn softmax(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, beta) = (n.input(0)?, n.option(0, 0f32)?);
-    if n.is_quantized(x) {
-        fixed_output(n, 256.0, -128)?;
-        return n.quantized_softmax(x, beta);
-    }
-    let scaled = if beta == 1.0 { x } else { n.binary_scalar(BinaryFn::MUL, x, beta.into())? };
-    let axis = axis_index(-1, n.rank(x))?;
-    n.softmax(scaled, axis, false)
-}
-
-pub(super) fn log_softmax(n: &mut Node<'_, '_>) -> Result<Id> {
-    let x = n.input(0)?;
-    if n.is_quantized(x) {
-        return fixed_output(n, 16.0, 127).and_then(|to| n.quantized_log_softmax(x, to));
-    }
-    let axis = axis_index(-1, n.rank(x))?;
-    n.softmax(x, axis, true)
-}
-
-pub(super) fn l2_normalization(n: &mut Node<'_, '_>) -> Result<Id> {
-    let x = n.input(0)?;
-    require!(n.activation(0)?.is_none(), "TFLite allows it no fused activation");
-    if n.is_quantized(x) {
-        return fixed_output(n, 128.0, 0).and_then(|to| n.quantized_unit_rows(x, to));
-    }
-    n.normalize_length(x, -1, 1e-6)
-}
-
-/// Its `alpha` multiplies the sum of the squares, not their mean.
-pub(super) fn local_response(n: &mut Node<'_, '_>) -> Result<Id> {
-    let ([x], size) = (unquantized(n)?, 2 * n.integer_option(0, 0)? + 1);
-    let (axis, bias, alpha) = (axis_index(-1, n.rank(x))?, n.option(1, 0f32)?, n.option(2, 0f32)?);
-    let numbers = [alpha * size as f32, n.option(3, 0f32)?, bias];
-    n.local_response(x, axis, size, numbers)
 }

@@ -7,6 +7,8 @@ mod movement;
 mod node;
 pub(super) mod operators;
 mod ordering;
+mod reductions;
+mod resize;
 mod schema;
 mod signal;
 mod sparse;
