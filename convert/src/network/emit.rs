@@ -22,7 +22,11 @@ pub(super) struct Emitted {
 }
 
 pub(super) fn emit<'g>(graph: &'g Graph, builder: &mut Builder<'g>, options: &Options) -> Result<Emitted, Error> {
-    write(memory::lay_out(graph, &self_test::checked(graph), options)?, builder)
+    write(lay_out(graph, options)?, builder)
+}
+
+pub(super) fn lay_out<'g>(graph: &'g Graph, options: &Options) -> Result<Layout<'g>, Error> {
+    memory::lay_out(graph, &self_test::checked(graph), options)
 }
 
 pub(super) fn write<'g>(Layout { program, plan }: Layout<'g>, builder: &mut Builder<'g>) -> Result<Emitted, Error> {

@@ -85,15 +85,18 @@ impl Network {
         options: &Options,
         annotate: impl FnOnce(&mut Builder<'_>, &[Handle], &[Handle]) -> Result<(), Error>,
     ) -> Result<AlignedBytes, Error> {
-        let split = options.target.family.is_microcontroller().then(|| passes::groups::split(&self.imported.graph));
-        let split = split.transpose()?;
-        let graph = split.as_ref().unwrap_or(&self.imported.graph);
+        let unsplit = &self.imported.graph;
+        let split = if options.target.family.is_microcontroller() { passes::groups::split(unsplit)? } else { None };
+        let lay_out = |graph| emit::lay_out(graph, options);
+        // Split layers are faster, but may need far more RAM: strips cannot pass the node that interleaves the parts.
+        let layout = split.as_ref().and_then(|split| lay_out(split).ok()).map_or_else(|| lay_out(unsplit), Ok)?;
+        let graph = layout.program.graph;
         let mut builder = Builder::new();
         if options.target.family == crate::Family::X86_64 {
             // AVX-512 reads weights a cache line at a time.
             builder.set_alignment(64)?;
         }
-        let emitted = emit::emit(graph, &mut builder, options)?;
+        let emitted = emit::write(layout, &mut builder)?;
         annotate(&mut builder, &emitted.inputs, &emitted.outputs)?;
         builder.set_provenance("converter", concat!("cbm ", env!("CARGO_PKG_VERSION")));
         builder.set_provenance(
