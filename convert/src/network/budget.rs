@@ -19,16 +19,14 @@ pub(super) fn check(graph: &Graph, source_len: usize, options: &Options) -> Resu
     if options.allow_costly {
         return Ok(graph.check_cost(&Limits { operations: u64::MAX, ..options.limits })?);
     }
-    let uses = graph.uses();
-    let used = || graph.values().filter(|(id, _)| uses[id.0] > 0);
     // Weights may have come from side files.
-    let weight_bytes: usize = used().filter_map(|(id, _)| graph.data(id)).map(|data| data.len()).sum();
+    let weight_bytes: usize = graph.used_values().filter_map(|(id, _)| graph.data(id)).map(|data| data.len()).sum();
     let model_bytes = source_len.max(weight_bytes) as u64;
 
     let live_bytes = options.limits.live_bytes.min(Cost::allowed_for(model_bytes).memory);
     let within_limits = graph.check_cost(&Limits { live_bytes, ..options.limits });
     within_limits.map_err(|problem| Error::Invalid(format!("{}, or, {OVERRIDE}", problem.0)))?;
-    let operations = used().filter_map(|(id, _)| operations(graph, id)).fold(0, u64::saturating_add);
+    let operations = graph.used_values().filter_map(|(id, _)| operations(graph, id)).fold(0, u64::saturating_add);
     Cost { memory: 0, operations }.check(model_bytes)
 }
 

@@ -9,8 +9,7 @@ use super::problem::Result;
 
 /// Refuses a convolution that would give other results on each kind of device, whatever its input.
 pub(super) fn check_weights(graph: &Graph) -> Result<()> {
-    let uses = graph.uses();
-    for (id, _) in graph.values().filter(|(id, _)| uses[id.0] > 0) {
+    for (id, _) in graph.used_values() {
         if let Some((Op::Conv(_), &[_, weights, ..])) = graph.producer(id) {
             let are_finite = graph.elements::<f32>(weights).is_none_or(|mut all| all.all(f32::is_finite));
             require!(

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cbm_writer::format::TensorType;
 use cbm_writer::format::op::Op;
 
-use super::{Graph, Id, Origin};
+use super::{Graph, Id, Origin, Value};
 use crate::network::problem::Result;
 
 /// The new graph, to which it dereferences.
@@ -87,6 +87,12 @@ impl Graph {
             }
         }
         uses
+    }
+
+    /// The values that the outputs need, in order.
+    pub(crate) fn used_values(&self) -> impl DoubleEndedIterator<Item = (Id, &Value)> {
+        let uses = self.uses();
+        self.values().filter(move |(id, _)| uses[id.0] > 0)
     }
 }
 

@@ -83,8 +83,7 @@ impl<'g> Program<'g> {
             let input = Node { ty: graph.ty(id), op: None, inputs: Vec::new(), role: Role::Whole(id), work: 0 };
             operands[id.0] = Operand::Node(program.push(input));
         }
-        let uses = graph.uses();
-        for (id, value) in graph.values().filter(|(id, _)| uses[id.0] > 0) {
+        for (id, value) in graph.used_values() {
             let Some((op, inputs)) = graph.producer(id) else { continue };
             let work = graph.cost(&op, inputs, &value.ty);
             let inputs = inputs.iter().map(|input| operands[input.0]).collect();

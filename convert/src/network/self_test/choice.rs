@@ -88,13 +88,11 @@ fn jumps(op: &Op<'_>) -> bool {
 /// The outputs, the last values that can be checked before those that cannot, and what feeds a softmax or an
 /// arg-max, since on noise those often hide all but the winner.
 fn choose(graph: &Graph, agreement: &[Agreement]) -> BTreeSet<Id> {
-    let uses = graph.uses();
     let can_check = |id: &Id| agreement[id.0] != Agreement::None && !graph.is_constant(*id);
     let hides_inputs = |&(id, (op, _)): &(Id, (Op<'_>, &[Id]))| {
         agreement[id.0] == Agreement::None || matches!(op, Op::Softmax(_) | Op::QSoftmax(_) | Op::ArgMax(_))
     };
-    let nodes =
-        graph.values().rev().filter(|(id, _)| uses[id.0] > 0).filter_map(|(id, _)| Some((id, graph.producer(id)?)));
+    let nodes = graph.used_values().rev().filter_map(|(id, _)| Some((id, graph.producer(id)?)));
     let inner = nodes.filter(hides_inputs).flat_map(|(_, (_, inputs))| inputs).copied().filter(can_check);
     graph.outputs.iter().map(|(id, _)| *id).filter(can_check).chain(inner.take(MOST_INNER_CHECKS)).collect()
 }

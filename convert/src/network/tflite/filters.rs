@@ -1,7 +1,7 @@
 //! TFLite's convolutions, matrix products and pools.
 
-use cbm_writer::format::op::{BinaryFn, Op};
 use cbm_writer::format::Element;
+use cbm_writer::format::op::{BinaryFn, Op};
 
 use super::node::Node;
 use crate::network::ir::{Axis, Id, Operands, Sliding, sizes};

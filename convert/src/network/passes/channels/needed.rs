@@ -73,10 +73,10 @@ impl Bundles {
     /// The bundles, with no channel needed yet in those that may shrink.
     fn gather(graph: &Graph) -> Self {
         let count = graph.values().len();
-        let (mut roots, uses) = ((0..count).collect::<Vec<_>>(), graph.uses());
+        let mut roots: Vec<_> = (0..count).collect();
         let (mut fixed, mut sources) = (graph.inputs.clone(), Vec::new());
         fixed.extend(graph.outputs.iter().map(|(id, _)| *id));
-        for (id, _) in graph.values().filter(|(id, _)| uses[id.0] > 0) {
+        for (id, _) in graph.used_values() {
             let Some((_, inputs)) = graph.producer(id) else { continue };
             let activations = inputs.iter().copied().filter(|&input| !graph.is_constant(input));
             if Filter::of(graph, id).is_some_and(|filter| filter.groups == 1) {

@@ -30,8 +30,7 @@ fn difference(before: &Graph, after: &Graph) -> f64 {
 }
 
 fn operators(graph: &Graph) -> Vec<OpCode> {
-    let uses = graph.uses();
-    let used = graph.values().filter(|(id, _)| uses[id.0] > 0).filter_map(|(id, _)| graph.producer(id));
+    let used = graph.used_values().filter_map(|(id, _)| graph.producer(id));
     used.map(|(op, _)| op.code()).filter(|&code| code != OpCode::RESHAPE).collect()
 }
 
