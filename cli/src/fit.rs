@@ -1,8 +1,25 @@
-//! How a model fits each block of a chip's memory.
+//! How a model fits each block of a chip's memory, and whether it suits the chip's processor.
+
+use std::path::Path;
 
 use cbm_convert::Target;
+use cbm_runtime::Model;
 
-use crate::terminal::row;
+use crate::terminal::{self, row};
+
+/// Says so if the model was not converted for a microcontroller. It would run on one, so nothing else would tell.
+pub(crate) fn note_if_slow_on_cortex_m(path: &Path, model: &Model<'_>) {
+    // `cbm pack` puts each model's name and a slash before its keys.
+    let names = model.provenance().iter().filter(|(key, _)| key.rsplit('/').next() == Some("target"));
+    let mut targets = names.filter_map(|(_, name)| name.parse::<Target>().ok());
+    if let Some(target) = targets.find(|target| !target.family.is_microcontroller()) {
+        terminal::note(format_args!(
+            "{}: converted for the target `{target}`, so a Cortex-M runs it many times more slowly than it could; \
+             for one, convert it again with --target",
+            path.display()
+        ));
+    }
+}
 
 /// The blocks of RAM that an arena can lie in, with their sizes in KiB. One block may be part of another.
 fn ram_blocks(chip: &str) -> &'static [(&'static str, u64)] {

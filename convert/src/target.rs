@@ -24,7 +24,7 @@ pub enum Family {
 
 impl Family {
     /// Whether RAM is scarcer than time.
-    pub(crate) fn is_microcontroller(self) -> bool {
+    pub fn is_microcontroller(self) -> bool {
         matches!(self, Self::CortexM3 | Self::CortexM4 | Self::CortexM7)
     }
 }

@@ -79,6 +79,9 @@ fn validate(
     let arena_bytes = model.graphs().map(|graph| graph.arena_len()).max().unwrap_or(0);
     target.check_fit(file.bytes.len() as u64, arena_bytes as u64).map_err(|error| file.error(error))?;
     firmware.map_or(Ok(()), |firmware| firmware.check(&model)).map_err(|error| file.error(error))?;
+    if target.family.is_microcontroller() {
+        fit::note_if_slow_on_cortex_m(path, &model);
+    }
 
     let graphs = model.graph_count() as usize;
     let tested: Vec<_> = model.graphs().filter(|&graph| has_self_test(graph)).collect();

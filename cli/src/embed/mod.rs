@@ -15,9 +15,9 @@ use cbm_runtime::kernels;
 use self::facts::{Data, Facts};
 use crate::files::{ModelFile, stem};
 use crate::flags::byte_count;
-use crate::keys;
 use crate::output::Output;
 use crate::terminal::Stdout;
+use crate::{fit, keys};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -63,6 +63,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
     for path in sources {
         let file = ModelFile::map(path)?;
         let model = file.open()?;
+        fit::note_if_slow_on_cortex_m(path, &model);
         kernels.extend(kernels::needed_by(&model));
         needed = model.graphs().map(|graph| graph.arena_len() as u64).fold(needed, u64::max);
     }

@@ -124,3 +124,17 @@ fn fit_is_given_for_each_block_of_memory() {
     let report = sandbox.ok("validate wide.cbm --target stm32f407");
     says(&report, &["flash 1048576", "SRAM 131072", "28672 spare", "CCM (no DMA) 65536", "36864 short"]);
 }
+
+#[test]
+fn a_model_that_was_not_converted_for_a_microcontroller_gets_a_note() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("convert digits-int8.onnx -o slow.cbm");
+    sandbox.ok("convert digits-int8.onnx -o fast.cbm --target cortex-m4");
+    for command in ["embed --lang c", "validate --target stm32f407"] {
+        says(&sandbox.exits(0, &format!("{command} slow.cbm")).stderr, &["slow.cbm", "`generic`", "--target"]);
+        assert_eq!(sandbox.exits(0, &format!("{command} fast.cbm")).stderr, "");
+    }
+    sandbox.ok("pack fast.cbm slow.cbm -o both.cbm");
+    says(&sandbox.exits(0, "embed --lang c both.cbm").stderr, &["`generic`"]);
+    assert_eq!(sandbox.exits(0, "validate slow.cbm").stderr, "");
+}
