@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from cbm_command import Cbm, WrongError, all_right, parser_for
+from cbm_command import WrongError, all_right, parser_for
 from digits import DIGITS, held_out
 from PIL import Image
 
@@ -22,7 +22,7 @@ def commands(page: Path) -> list[list[str]]:
     return [shlex.split(line, comments=True) for line in found]
 
 
-def lay_out(cbm: Cbm, corpus: Path, folder: Path) -> None:
+def lay_out(corpus: Path, folder: Path) -> None:
     shutil.copytree(DIGITS, folder / "examples/digits")
     copies = {
         "model.onnx": DIGITS / "digits.onnx",
@@ -35,7 +35,6 @@ def lay_out(cbm: Cbm, corpus: Path, folder: Path) -> None:
     }
     for name, source in copies.items():
         shutil.copyfile(source, folder / name)
-    cbm.call("convert", folder / "yolov8n.onnx", "-o", folder / "yolov8n.cbm")
     (folder / "imagenet.txt").write_text("".join(f"class {index}\n" for index in range(1000)))
     digits = held_out()
     np.save(folder / "samples.npy", digits["inputs"])
@@ -43,7 +42,9 @@ def lay_out(cbm: Cbm, corpus: Path, folder: Path) -> None:
     (folder / "photos").mkdir()
     for index, pixels in enumerate(digits["pixels"][:50]):
         Image.fromarray(pixels.reshape(8, 8)).save(folder / f"photos/{index}.png")
-    shutil.copytree(corpus / "images", folder / "scenes", copy_function=shutil.copyfile)
+    (folder / "scenes").mkdir()
+    for name in ("bus.jpg", "photo.jpg"):
+        shutil.copyfile(folder / name, folder / "scenes" / name)
 
 
 def main() -> int:
@@ -53,7 +54,7 @@ def main() -> int:
 
     def check(page: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            lay_out(args.cbm, args.corpus, Path(folder))
+            lay_out(args.corpus, Path(folder))
             for words in commands(page):
                 done = subprocess.run([args.cbm.binary, *words], cwd=folder, capture_output=True, check=False)
                 if done.returncode:
