@@ -19,7 +19,7 @@ enum Stage {
     Aarch64,
     /// Kernels, models and the C library on emulated microcontrollers
     Emulator,
-    /// rustfmt, clippy, rustdoc, ruff and mypy
+    /// rustfmt, clippy, rustdoc, ruff, mypy and packaging
     Lints,
     /// A Cortex-M0 build, links that prove no panic, and the format's tests on big-endian and 32-bit emulators and in the second reader
     Cross,
@@ -55,6 +55,8 @@ impl Stage {
                 "for folder in . devices/stm32 fuzz; do (cd $folder && cargo fmt --all --check); done",
                 "ruff check . && ruff format --check .",
                 "mypy $(git ls-files '*.py')",
+                // Building the packages would take minutes. xtask needs a crate that is not published.
+                "cargo package -q --workspace --exclude xtask --locked --no-verify --allow-dirty --target-dir $WORK",
                 "export CARGO_TARGET_DIR=$TARGET/lints
                 cargo clippy -q --workspace --all-targets -- -D warnings
                 cargo clippy -q -p cbm-detect --no-default-features --all-targets -- -D warnings
