@@ -8,6 +8,9 @@ use crate::format::op::{Op, Pad, PadMode};
 
 type Steps = [isize; MAX_RANK];
 
+/// The channels of a photo.
+const COLOURS: usize = 3;
+
 pub(super) fn reshape<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     let (x, output) = (node.input(0)?, &node.output);
     // A dense tensor can be seen in the other's shape.
@@ -129,7 +132,12 @@ unsafe fn copy_rows<V: Isa>(plane: &Plane, size: usize) {
 unsafe fn scatter<V: Isa, const SIZE: usize, const SIDE: usize>(v: V, plane: &Plane) {
     let Plane { starts: [to, from, _], rows, columns } = *plane;
     let (to_pitch, from_pitch) = (rows.steps[0], columns.steps[1]);
-    if [columns.steps[0], rows.steps[1]] != [SIZE as isize; 2] || rows.len.min(columns.len) < SIDE {
+    let is_transposition = [columns.steps[0], rows.steps[1]] == [SIZE as isize; 2];
+    if is_transposition && columns.len == COLOURS && to_pitch == (COLOURS * SIZE) as isize {
+        // SAFETY: the caller's promise.
+        return unsafe { weave::<SIZE>(from, from_pitch, to, rows.len) };
+    }
+    if !is_transposition || rows.len.min(columns.len) < SIDE {
         // SAFETY: the caller's promise.
         return unsafe { copy_elements::<SIZE>(plane) };
     }
@@ -153,6 +161,25 @@ unsafe fn scatter<V: Isa, const SIZE: usize, const SIDE: usize>(v: V, plane: &Pl
                     // SAFETY: the square lies in the plane.
                     unsafe { store(to.offset(row * to_pitch).add(column * SIZE), vector) };
                 }
+            }
+        }
+    }
+}
+
+/// Makes pixels of the planes of a channels-first photo, which are too few for a square.
+///
+/// # Safety
+/// Each plane must have `len` elements of `SIZE` bytes, and `to` room for them all.
+#[inline(always)]
+unsafe fn weave<const SIZE: usize>(from: *const u8, pitch: isize, to: *mut u8, len: usize) {
+    // With a fixed number of planes, the compiler makes shuffles or interleaving stores of this.
+    for pixel in 0..len {
+        for colour in 0..COLOURS {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let (from, to) =
+                    (from.offset(colour as isize * pitch).add(pixel * SIZE), to.add((pixel * COLOURS + colour) * SIZE));
+                if SIZE == 1 { *to = *from } else { store(to, load::<u32>(from)) }
             }
         }
     }

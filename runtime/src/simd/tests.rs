@@ -200,6 +200,17 @@ fn softmax_and_max_pool_pass_on_what_is_not_a_number() {
 }
 
 #[test]
+fn the_planes_of_a_photo_become_pixels() {
+    for width in [1, 5, 16, 33, 200] {
+        let (op, shape, indices) = (Op::Transpose(&[0, 2, 3, 1]), [2, 3, 3, width], 0..18 * width);
+        let bytes = Vec::from_iter(indices.clone().map(|index| (index % 251) as i8));
+        compare(op, TensorType::new(ElementType::I8, shape), &bytes, [0.0; 2]);
+        let floats = Vec::from_iter(indices.map(|index| index as f32));
+        compare(op, TensorType::new(ElementType::F32, shape), &floats, [0.0; 2]);
+    }
+}
+
+#[test]
 fn large_averages_are_exact() {
     for size in [[180, 182], [182, 182]] {
         let pixels = usize::from(size[0]) * usize::from(size[1]);
