@@ -118,6 +118,28 @@ fn residuals_gates_and_smooth_activations_become_integer() {
 }
 
 #[test]
+fn a_pointwise_convolution_of_an_upsampled_image_runs_before_the_upsampling() {
+    let pyramid = |joined: &[&str], width: u64| {
+        Onnx::new(&[("x", &[1, 4, 8, 8])])
+            .layer("fine", "x", &[8, 4, 1, 1], even)
+            .layer("coarse", "x", &[128, 4, 5, 5], even)
+            .constant("scales", &[4], &[1.0, 1.0, 2.0, 2.0])
+            .node("up", "Resize", &["coarse", "", "scales"])
+            .node_with("joined", "Concat", joined, &[("axis", 1)])
+            .layer("mixed", "joined", &[8, width, 1, 1], even)
+            .node("y", "HardSwish", &["mixed"])
+            .in_sandbox("y")
+    };
+    for (sandbox, fine_macs) in [(pyramid(&["fine", "up"], 136), 64 * 8 * (4 + 8)), (pyramid(&["up"], 128), 0)] {
+        sandbox.write("samples.npy", Noise(2).file([64, 4, 8, 8]));
+        sandbox.write("test.npy", Noise(3).file([1, 4, 8, 8]));
+        assert!(!sandbox.ok(INT8).contains("Stayed float"));
+        assert_eq!(sandbox.json("inspect out.cbm")["graphs"][0]["macs"], 16 * 128 * (100 + 8) + fine_macs);
+        assert!(error_of(&sandbox, 0..512) < 0.05);
+    }
+}
+
+#[test]
 fn what_has_no_safe_integer_form_stays_float_and_is_named() {
     let sandbox = Onnx::new(&[("x", &[1, 16])])
         .layer("a", "x", &[16, 16], even)

@@ -14,6 +14,7 @@ mod lookups;
 mod padding;
 #[cfg(test)]
 mod tests;
+mod upsampling;
 mod views;
 
 use super::ir::Graph;
@@ -30,6 +31,7 @@ const PASSES: &[Pass] = &[
     integers::lower,
     lookups::merge,
     padding::fold,
+    upsampling::convolve_first,
     flatten::reorder_weights,
     views::simplify,
     channels::prune,

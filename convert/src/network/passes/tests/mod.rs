@@ -94,6 +94,25 @@ fn neighbouring_slices_are_concatenated_as_their_whole() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_convolution_gives_the_same_before_the_upsampling_of_some_of_its_channels() -> Result<()> {
+    for (before, after) in [(0, 0), (1, 0), (0, 2), (1, 1)] {
+        let mut maker = Maker::new(5);
+        let (small, other) = (maker.input([1, 2, 3, 96]), maker.input([1, 4, 6, 2]));
+        let tall = maker.graph.resize_nearest(small, 1, 4, |line| (line / 2).into())?;
+        let large = maker.graph.resize_nearest(tall, 2, 6, |column| (column / 2).into())?;
+        let joined = maker.graph.concat(&[vec![other; before], vec![large], vec![other; after]].concat(), 3)?;
+        let (weights, bias) = (maker.floats(&[3, 1, 1, maker.graph.shape(joined).row_len()]), maker.floats(&[3]));
+        let y = maker.graph.conv(joined, weights, Some(bias), Window::default())?;
+        let y = maker.silu(y)?;
+        let original = maker.finish(&[y]);
+        let improved = run(original.clone())?;
+        assert_eq!(operators(&improved)[..3], [OpCode::CONV, OpCode::GATHER, OpCode::GATHER]);
+        assert!(difference(&original, &improved) < 1e-4);
+    }
+    Ok(())
+}
+
 fn round_trip(graph: &mut Graph, x: Id, scale: f32, zero_point: i32) -> Result<Id> {
     let stored = graph.quantize(x, Quantization::new(scale, zero_point), Rounding::TO_EVEN)?;
     graph.dequantize(stored)
