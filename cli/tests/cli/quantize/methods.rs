@@ -1,7 +1,7 @@
 //! Each method, on a model with the fault that it is for.
 
 use super::onnx::{Noise, Onnx, even};
-use super::{INT8, error_of};
+use super::{INT8, error_of, operators};
 use crate::sandbox::Sandbox;
 
 /// The models take this many rows at once, so that one run tests many inputs.
@@ -47,6 +47,49 @@ fn ranges_leave_out_what_the_activation_function_flattens() {
         .in_sandbox("y");
     let gain = gain_of("ranges", INT8, &sandbox, <[f32]>::to_vec);
     assert!(gain > 3.0, "{gain}");
+}
+
+#[test]
+fn equalization_lets_each_part_of_a_concatenation_fill_the_shared_grid() {
+    // One quiet part comes from a table, and the other from a sum of two.
+    let sandbox = Onnx::new(&[("x", &[ROWS, 32])])
+        .layer("a", "x", &[16, 32], even)
+        .node("table", "Tanh", &["a"])
+        .layer("b", "table", &[16, 16], even)
+        .node("other", "Tanh", &["b"])
+        .node("sum", "Add", &["table", "other"])
+        .layer("loud", "x", &[16, 32], |_, _| 3.0)
+        .node_with("all", "Concat", &["table", "sum", "loud"], &[("axis", 1)])
+        .layer("y", "all", &[16, 48], |_, input| if input < 32 { 1.0 } else { 0.05 })
+        .in_sandbox("y");
+    let gain = gain_of("equalization", INT8, &sandbox, <[f32]>::to_vec);
+    assert!(gain > 1.5, "{gain}");
+    assert!(!sandbox.ok(INT8).contains("Stayed float"));
+    assert_eq!(operators(&sandbox).iter().filter(|name| *name == "Lookup").count(), 2);
+}
+
+/// One input in 2,000 is far larger than the rest.
+fn with_outliers(noise: &[f32]) -> Vec<f32> {
+    noise.iter().map(|&value| if value > 2.7 { 40.0 } else { value }).collect()
+}
+
+/// The step of the first layer, which passes its inputs on. `rest` leads from its output `b` to `y`.
+fn first_step(rest: impl Fn(Onnx) -> Onnx) -> f64 {
+    let identity = Vec::from_iter((0..32 * 32).map(|index| f32::from(index % 33 == 0)));
+    let model = Onnx::new(&[("x", &[ROWS, 32])]).constant("identity", &[32, 32], &identity);
+    let sandbox = rest(model.node("a", "Gemm", &["x", "identity"]).node("b", "Relu", &["a"])).in_sandbox("y");
+    sandbox.write_array("samples.npy", [32 * ROWS as u32, 32], &with_outliers(&Noise(2).take(32 * 32 * ROWS as usize)));
+    sandbox.ok(INT8);
+    sandbox.json("inspect out.cbm")["graphs"][0]["layers"][1]["output"]["scale"].as_f64().unwrap()
+}
+
+#[test]
+fn ranges_clip_outliers_only_if_the_output_does_not_need_them() {
+    let needed = first_step(|model| model.layer("y", "b", &[16, 32], even));
+    let flattened = first_step(|model| {
+        model.layer("c", "b", &[32, 32], even).node("d", "Tanh", &["c"]).layer("y", "d", &[16, 32], even)
+    });
+    assert!(flattened < 0.8 * needed, "{flattened} {needed}");
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn with_number(graph: &Graph, y: Id, function: BinaryFn) -> Option<(Id, f32)> {
 }
 
 /// `y` as `x * factor`, where the factor may be 1.
-fn scaled(graph: &Graph, y: Id) -> (Id, f32) {
+pub(super) fn scaled(graph: &Graph, y: Id) -> (Id, f32) {
     let divided = || with_number(graph, y, BinaryFn::DIV).map(|(x, divisor)| (x, 1.0 / divisor));
     with_number(graph, y, BinaryFn::MUL).or_else(divided).unwrap_or((y, 1.0))
 }

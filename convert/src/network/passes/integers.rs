@@ -5,9 +5,12 @@
 
 use std::collections::HashMap;
 
-use cbm_writer::format::op::{Activation, BinaryFn, Op, Pad, PadMode, Pool, Quantize, ReduceFn, Rounding, UnaryFn};
+use cbm_writer::format::op::{
+    Activation, Binary, BinaryFn, Op, Pad, PadMode, Pool, Quantize, ReduceFn, Rounding, UnaryFn,
+};
 use cbm_writer::format::{Element, ElementType, Quantization, TensorType};
 
+use super::activations::scaled;
 use crate::network::ir::{Graph, Id, moves_elements};
 use crate::network::problem::Result;
 use crate::network::quant::{Filter, Output, QuantizedWeights};
@@ -88,13 +91,14 @@ impl Lowering<'_> {
             }
             Op::Conv(conv) => self.filter(Filter::Conv(conv.window), &inputs, conv.activation)?,
             Op::Dense(dense) => self.filter(Filter::Dense, &inputs, dense.activation)?,
+            Op::Binary(Binary { function: function @ (BinaryFn::ADD | BinaryFn::SUB), activation }) => {
+                let (terms, output) = ([self.term(inputs[0])?, self.term(inputs[1])?], self.output(activation)?);
+                self.graph.quantized_weighted_add(terms, function == BinaryFn::SUB, output)
+            }
             Op::Binary(binary) => {
                 let (a, b, output) =
                     (self.operand(inputs[0])?, self.operand(inputs[1])?, self.output(binary.activation)?);
                 match binary.function {
-                    BinaryFn::ADD | BinaryFn::SUB => {
-                        self.graph.quantized_add(a, b, binary.function == BinaryFn::SUB, output)
-                    }
                     BinaryFn::MUL if self.can_rescale(255.0 * 255.0, &[a, b]) => self.graph.quantized_mul(a, b, output),
                     _ => return None,
                 }
@@ -159,6 +163,14 @@ impl Lowering<'_> {
         let (values, zero_point) = self.recover(real)?;
         let ty = TensorType::quantized(self.graph.ty(values), scale, zero_point.into());
         self.graph.constant(ty, self.graph.data(values)?.clone()).ok()
+    }
+
+    /// An operand of a sum, which may be multiplied by a positive number first.
+    fn term(&mut self, real: Id) -> Option<(Id, f32)> {
+        let (x, factor) = scaled(self.graph, real);
+        let x = self.operand(x)?;
+        let step = self.graph.scale(x).ok()? * factor;
+        (factor == 1.0 || (step.is_normal() && step > 0.0)).then_some((x, factor))
     }
 
     /// The integers and the zero point that give a constant exactly, with each scale serving an equal run of it.

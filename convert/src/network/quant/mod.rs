@@ -120,7 +120,18 @@ impl Graph {
     }
 
     pub(crate) fn quantized_add(&mut self, a: Id, b: Id, subtract: bool, output: Output) -> Result<Id> {
-        let (a_scale, b_scale) = (self.scale(a)?, self.scale(b)?);
+        self.quantized_weighted_add([(a, 1.0), (b, 1.0)], subtract, output)
+    }
+
+    /// The same, with each operand times a positive factor.
+    pub(crate) fn quantized_weighted_add(
+        &mut self,
+        terms: [(Id, f32); 2],
+        subtract: bool,
+        output: Output,
+    ) -> Result<Id> {
+        let [(a, a_factor), (b, b_factor)] = terms;
+        let (a_scale, b_scale) = (self.scale(a)? * a_factor, self.scale(b)? * b_factor);
         let common = 2.0 * a_scale.max(b_scale);
         let ratio = |x: f32, y: f32| rescale(if subtract { f64::from(x / y) } else { f64::from(x) / f64::from(y) });
         let add = QAdd {

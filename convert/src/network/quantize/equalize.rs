@@ -3,15 +3,19 @@
 //! A layer can multiply one of its output channels by any gain, if the layers that read the channel divide their
 //! weights by it, and all that lies between commutes with the gain. A ReLU6 does so only until it saturates, so a
 //! channel is never amplified past the range that its tensor has anyway.
+//!
+//! A table or an integer sum can multiply its whole output by one gain. That lets each part of a concatenation fill
+//! the grid that they share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use cbm_writer::format::op::{BinaryFn, Op, ReduceFn, UnaryFn};
+use cbm_writer::format::op::Op;
 
 use super::Precision;
 use super::layer::Layer;
+use super::links::{FIXED, Links};
 use super::ranges::{Range, Ranges};
-use super::steps::{Sets, Steps, is_clip, is_layer};
+use super::steps::{Steps, is_clip};
 use crate::network::ir::{Graph, Id};
 
 /// How far a channel is expected to go past its range on the samples, in widths of that range.
@@ -27,22 +31,31 @@ const INT4_STRENGTH: f32 = 0.25;
 const MOST_ROOM_LEFT: f32 = 4.0;
 const MOST_GAIN: f32 = 65536.0;
 
-/// The set of the channels that must keep their values.
-const FIXED: usize = 0;
-
 /// For some values, a factor for each channel.
 #[derive(Default)]
-pub(super) struct Gains(HashMap<Id, Vec<f32>>);
+pub(super) struct Gains {
+    factors: HashMap<Id, Vec<f32>>,
+    /// The nodes that give all their channels one gain, whatever their inputs have.
+    amplifiers: HashSet<Id>,
+}
 
 impl Gains {
     pub(super) fn choose(steps: &Steps<'_>, ranges: &Ranges, precision: Precision) -> Self {
         let graph = steps.graph;
-        let (channels, set_count) = linked_channels(steps);
+        let Links { channels, set_count, amplifiers } = Links::of(steps);
+        let whole_tensors: HashSet<usize> = amplifiers.iter().map(|id| channels[id][0]).collect();
         let forecast = Forecast { graph, ranges, headroom: HEADROOM + DOUBT / (ranges.samples as f32).sqrt() };
         let mut rooms = vec![f32::INFINITY; set_count];
         for (&id, sets) in channels.iter().filter(|(id, _)| steps.is_stored(**id)) {
             let whole = ranges.whole(id);
-            for (&set, expected) in sets.iter().zip(forecast.of(id, true)) {
+            let limits_tensors = graph.producer(id).is_some_and(|(op, _)| matches!(op, Op::Concat(_)) || is_clip(&op));
+            for ((&set, expected), seen) in sets.iter().zip(forecast.of(id, true)).zip(ranges.channels(id)) {
+                // A whole tensor needs no more headroom than it would get on a grid of its own.
+                let expected = match whole_tensors.contains(&set) {
+                    true if limits_tensors => seen,
+                    true => Range::ZERO,
+                    false => expected,
+                };
                 let room = |whole: f32, own: f32| if own > 0.0 && whole > 0.0 { whole / own } else { f32::INFINITY };
                 // A small negative side, as after a leaky ReLU, may grow, or it alone would forbid every gain.
                 let room = room(whole.high, expected.high).min(room(-whole.low.min(-whole.high / 4.0), -expected.low));
@@ -52,7 +65,11 @@ impl Gains {
         let mut strengths = vec![1.0; set_count];
         for layer in Layer::all(graph).iter().filter(|layer| !layer.is_depthwise()) {
             for &set in channels.get(&layer.x).into_iter().flatten() {
-                strengths[set] = if precision == Precision::Int4 { INT4_STRENGTH } else { INT8_STRENGTH };
+                strengths[set] = match precision {
+                    Precision::Int4 => INT4_STRENGTH,
+                    _ if whole_tensors.contains(&set) => 1.0,
+                    _ => INT8_STRENGTH,
+                };
             }
         }
         let gain = |&set: &usize| match rooms[set] {
@@ -60,11 +77,17 @@ impl Gains {
             room => libm::powf(room, strengths[set]).max(room / MOST_ROOM_LEFT).clamp(1.0, MOST_GAIN),
         };
         let gains = channels.iter().map(|(&id, sets)| (id, Vec::from_iter(sets.iter().map(gain))));
-        Self(gains.filter(|(_, gains)| gains.iter().any(|&gain| gain != 1.0)).collect())
+        Self { factors: gains.filter(|(_, gains)| gains.iter().any(|&gain| gain != 1.0)).collect(), amplifiers }
     }
 
     pub(super) fn of(&self, id: Id) -> Option<&[f32]> {
-        self.0.get(&id).map(Vec::as_slice)
+        self.factors.get(&id).map(Vec::as_slice)
+    }
+
+    /// What the table or the sum `id` must multiply its term from `input` by.
+    pub(super) fn between(&self, input: Id, id: Id) -> f32 {
+        let gain = |id| self.of(id).map_or(1.0, |gains| gains[0]);
+        if self.amplifiers.contains(&id) { gain(id) / gain(input) } else { 1.0 }
     }
 
     /// Amplifies rows of the channels of `id`.
@@ -115,62 +138,4 @@ impl Forecast<'_> {
         };
         weights.chunks(layer.depth()).enumerate().map(width).collect()
     }
-}
-
-/// For the values that layers give and pass on, each channel's set of those that must have the same gain.
-/// Also the number of sets.
-fn linked_channels(steps: &Steps<'_>) -> (HashMap<Id, Vec<usize>>, usize) {
-    let graph = steps.graph;
-    let (mut sets, mut channels) = (Sets::default(), HashMap::<Id, Vec<usize>>::new());
-    sets.add();
-    let mut fixed: Vec<Id> = graph.outputs.iter().map(|(id, _)| *id).collect();
-    for (id, value) in graph.values().filter(|(id, _)| steps.is_used(*id)) {
-        let Some((op, inputs)) = graph.producer(id) else { continue };
-        let of = |input: &Id| {
-            channels.get(input).cloned().unwrap_or_else(|| vec![FIXED; graph.shape(*input).row_len() as usize])
-        };
-        let own = if is_layer(&op) {
-            let is_float = Layer::at(graph, id).is_some();
-            fixed.extend((!is_float).then_some(inputs[0]));
-            is_float.then(|| (0..value.ty.shape.row_len()).map(|_| sets.add()).collect())
-        } else if inputs.iter().any(|input| channels.contains_key(input)) {
-            let own = passed_on(graph, id, op, inputs.iter().map(of).collect(), &mut sets);
-            fixed.extend(inputs.iter().filter(|_| own.is_none()));
-            own
-        } else {
-            None
-        };
-        channels.extend(own.map(|own| (id, own)));
-    }
-    fixed.iter().filter_map(|id| channels.get(id)).flatten().for_each(|&set| sets.join(set, FIXED));
-    let sets = sets.finish();
-    channels.values_mut().flatten().for_each(|set| *set = sets[*set]);
-    (channels, sets.len())
-}
-
-/// The sets of a node's channels from those of its inputs, if it commutes with gains.
-fn passed_on(graph: &Graph, id: Id, op: Op<'_>, mut inputs: Vec<Vec<usize>>, sets: &mut Sets) -> Option<Vec<usize>> {
-    let (last, len) = (graph.rank(id).checked_sub(1)?, graph.shape(id).row_len() as usize);
-    let commutes = match op {
-        Op::Concat(along) if usize::from(along.axis) == last => return Some(inputs.concat()),
-        Op::Reshape(_) => return len.is_multiple_of(inputs[0].len()).then(|| inputs[0].repeat(len / inputs[0].len())),
-        Op::Slice(spans) => {
-            let (start, step) = (i64::from(spans[last].start.get()), i64::from(spans[last].step.get()));
-            return Some((0..len as i64).map(|index| inputs[0][(start + index * step) as usize]).collect());
-        }
-        Op::Gather(along) => return (usize::from(along.axis) != last).then(|| inputs.swap_remove(0)),
-        Op::Concat(_) | Op::MaxPool(_) | Op::AveragePool(_) => true,
-        Op::Transpose(order) => usize::from(order[last]) == last,
-        Op::Pad(pad, _) => pad.value == [0; 8],
-        Op::Reduce(reduce) => reduce.function != ReduceFn::PRODUCT && !reduce.axes.range().contains(&last),
-        Op::Binary(binary) => matches!(binary.function, BinaryFn::ADD | BinaryFn::SUB),
-        Op::Unary(clip) if is_clip(&op) => clip.alpha.get() <= 0.0 && clip.beta.get() >= 0.0,
-        Op::Unary(activation) => activation.function == UnaryFn::LEAKY_RELU,
-        _ => false,
-    };
-    if !commutes || inputs.iter().any(|input| input.len() != len) {
-        return None;
-    }
-    inputs[1..].iter().flat_map(|other| other.iter().zip(&inputs[0])).for_each(|(&a, &b)| sets.join(a, b));
-    Some(inputs.swap_remove(0))
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use cbm_writer::format::Quantization;
 use cbm_writer::format::op::{Activation, Op, ReduceFn, UnaryFn};
 
-use super::histogram::{Costs, Histogram};
+use super::histogram::{Clipping, Costs, Histogram};
 use super::parts::is_mixed;
 use super::ranges::{Range, Ranges};
 use super::steps::{Sets, Steps};
@@ -21,6 +21,7 @@ pub(super) const PROBABILITIES: Quantization = Quantization::new(1.0 / 256.0, -1
 const RESULT_HEADROOM: f32 = 0.05;
 
 /// Which values share a grid, and what is known of each grid: first a histogram, and then the choice made from it.
+#[derive(Clone)]
 pub(super) struct Grids<T = Grid> {
     /// For each value, the first that has the same grid.
     leaders: Vec<usize>,
@@ -28,6 +29,7 @@ pub(super) struct Grids<T = Grid> {
     grids: BTreeMap<usize, T>,
 }
 
+#[derive(Clone)]
 pub(super) struct Grid {
     mapping: Quantization,
     error: f64,
@@ -77,8 +79,8 @@ impl Grids<Histogram> {
         }
     }
 
-    /// Without `may_clip`, each grid covers all that the samples gave.
-    pub(super) fn choose(self, steps: &Steps<'_>, may_clip: bool, samples: usize) -> Result<Grids, Error> {
+    /// Without `clipping`, each grid covers all that the samples gave.
+    pub(super) fn choose(&self, steps: &Steps<'_>, clipping: Option<Clipping>, samples: usize) -> Result<Grids, Error> {
         let (roles, mut grids) = (self.roles(steps), BTreeMap::new());
         for (&leader, histogram) in &self.grids {
             let Role { sources, readers, feeds_layer } = &roles[&leader];
@@ -88,12 +90,12 @@ impl Grids<Histogram> {
             };
             let (costs, is_result) = (histogram.through(function)?, !feeds_layer || readers.contains(&None));
             // The rarest results are those that matter most: a detection, or the winning class.
-            let edges = match sources.contains(&None) || !may_clip {
-                true => Costs::WHOLE,
-                false if is_result => costs.until_flat(),
-                false => costs.best(),
+            let edges = match clipping.filter(|_| !sources.contains(&None)) {
+                None => Costs::WHOLE,
+                Some(_) if is_result => costs.until_flat(),
+                Some(clipping) => costs.best(clipping),
             };
-            let headroom = if is_result && may_clip { RESULT_HEADROOM + 0.5 / samples as f32 } else { 0.0 };
+            let headroom = if is_result && clipping.is_some() { RESULT_HEADROOM + 0.5 / samples as f32 } else { 0.0 };
             let gives_probabilities = |source: &Option<Op<'_>>| match source {
                 Some(Op::Softmax(softmax)) => softmax.log == 0,
                 Some(Op::Unary(activation)) => is_result && activation.function == UnaryFn::SIGMOID,
@@ -105,7 +107,7 @@ impl Grids<Histogram> {
             };
             grids.insert(leader, Grid { mapping, error: costs.relative_error(edges) });
         }
-        Ok(Grids { leaders: self.leaders, is_copy: self.is_copy, grids })
+        Ok(Grids { leaders: self.leaders.clone(), is_copy: self.is_copy.clone(), grids })
     }
 
     fn roles<'g>(&self, steps: &Steps<'g>) -> BTreeMap<usize, Role<'g>> {
@@ -133,6 +135,18 @@ impl Grids {
     /// A number that the values on the same grid have in common.
     pub(super) fn leader(&self, id: Id) -> usize {
         self.leaders[id.0]
+    }
+
+    /// The first value on each grid, in the graph's order.
+    pub(super) fn firsts(&self) -> impl Iterator<Item = Id> {
+        self.grids.keys().map(|&leader| Id(leader))
+    }
+
+    /// A copy with another choice for the grids that start at `firsts`.
+    pub(super) fn with(&self, firsts: &[Id], other: &Self) -> Self {
+        let mut mixed = self.clone();
+        mixed.grids.extend(firsts.iter().map(|first| (first.0, other.grids[&first.0].clone())));
+        mixed
     }
 
     pub(super) fn mapping(&self, id: Id) -> Quantization {

@@ -7,11 +7,20 @@ use super::ranges::Range;
 use crate::{Array, Error};
 
 const BINS: usize = 2048;
-/// Clipping always errs the same way, and other inputs go further than the samples did, so it counts for more than
-/// rounding does.
-const CLIPPING_WEIGHT: f64 = 16.0;
 /// A function has levelled off where it is this close to its last value, as a share of all that it spans.
 const FLAT: f64 = 1e-5;
+
+/// An end of a range is short if the function there is under this share of what it is at the other end.
+const SHORT_END: f64 = 0.25;
+
+/// What the error of clipping a long tail counts for, against that of rounding.
+#[derive(Clone, Copy)]
+pub(super) struct Clipping(pub(super) f64);
+
+impl Clipping {
+    /// Clipping always errs the same way, and other inputs go further than the samples did.
+    pub(super) const CAUTIOUS: Self = Self(16.0);
+}
 
 pub(super) struct Histogram {
     /// It includes zero.
@@ -73,9 +82,12 @@ impl Costs<'_> {
     pub(super) const WHOLE: [usize; 2] = [0, BINS];
 
     /// The edges with the least error. The two barely affect each other, so they are improved in turn.
-    pub(super) fn best(&self) -> [usize; 2] {
-        let cheaper =
-            |a: &[usize; 2], b: &[usize; 2]| self.cost(*a, CLIPPING_WEIGHT).total_cmp(&self.cost(*b, CLIPPING_WEIGHT));
+    pub(super) fn best(&self, clipping: Clipping) -> [usize; 2] {
+        // A short end, such as a SiLU's negative one, holds common values and not outliers.
+        let [low, high] = Self::WHOLE.map(|edge| self.results[edge].abs());
+        let weights = [low < SHORT_END * high, high < SHORT_END * low]
+            .map(|is_short| if is_short { Clipping::CAUTIOUS.0 } else { clipping.0 });
+        let cheaper = |a: &[usize; 2], b: &[usize; 2]| self.cost(*a, weights).total_cmp(&self.cost(*b, weights));
         (0..3).fold(Self::WHOLE, |[low, high], _| {
             let [low, _] = (0..high).map(|low| [low, high]).min_by(cheaper).unwrap_or([low, high]);
             (low + 1..=BINS).rev().map(|high| [low, high]).min_by(cheaper).unwrap_or([low, high])
@@ -97,15 +109,16 @@ impl Costs<'_> {
 
     /// The L2 norm of the errors over that of the results.
     pub(super) fn relative_error(&self, edges: [usize; 2]) -> f64 {
-        Some((self.cost(edges, 1.0) / self.sums[BINS][2]).sqrt()).filter(|error| error.is_finite()).unwrap_or(0.0)
+        Some((self.cost(edges, [1.0; 2]) / self.sums[BINS][2]).sqrt()).filter(|error| error.is_finite()).unwrap_or(0.0)
     }
 
-    fn cost(&self, [low, high]: [usize; 2], clipping_weight: f64) -> f64 {
+    fn cost(&self, [low, high]: [usize; 2], [low_weight, high_weight]: [f64; 2]) -> f64 {
         let between = |from: usize, to: usize| std::array::from_fn(|term| self.sums[to][term] - self.sums[from][term]);
         let clipped =
             |[count, sum, squares, _]: [f64; 4], to: f64| (squares - 2.0 * to * sum + count * to * to).max(0.0);
-        let clipping = clipped(between(0, low), self.results[low]) + clipped(between(high, BINS), self.results[high]);
+        let clipping = low_weight * clipped(between(0, low), self.results[low])
+            + high_weight * clipped(between(high, BINS), self.results[high]);
         let step = f64::from(self.range([low, high]).width()) / 255.0;
-        clipping_weight * clipping + between(low, high)[3] * step * step / 12.0
+        clipping + between(low, high)[3] * step * step / 12.0
     }
 }

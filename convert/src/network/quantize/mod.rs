@@ -1,14 +1,16 @@
 //! Quantises a float graph, and measures what that cost.
 //!
 //! The float graph is run on the samples twice: once for the range of every channel, from which `equalize` chooses
-//! gains, and once for histograms and for the covariance of each layer's input. `plan` then says which nodes become
-//! integer, `rounding` gives their weights, and `rewrite` spells that out with Quantize and Dequantize nodes, which
-//! the ordinary passes lower.
+//! gains, and once for histograms and for the covariance of each layer's input. `clipping` tries narrower ranges on
+//! a few samples. `plan` then says which nodes become integer, `rounding` gives their weights, and `rewrite` spells
+//! that out with Quantize and Dequantize nodes, which the ordinary passes lower.
 
+mod clipping;
 mod equalize;
 mod grids;
 mod histogram;
 mod layer;
+mod links;
 mod measure;
 mod narrow;
 mod options;
@@ -29,6 +31,7 @@ use cbm_writer::format::{ElementType, TensorType};
 use self::equalize::Gains;
 use self::grids::Grids;
 use self::layer::Layer;
+use self::measure::Reference;
 pub use self::options::{Method, Precision, QuantizeOptions};
 use self::parts::Parts;
 use self::patches::Patches;
@@ -48,8 +51,9 @@ const FEW_SAMPLES: usize = 10;
 /// What one of the precisions gives.
 struct Outcome {
     graph: Graph,
-    /// For each output, where its ranges differ.
-    parts: Vec<Parts>,
+    /// How many samples `outputs` was measured on.
+    compared: usize,
+    outputs: Vec<OutputError>,
     layers: Vec<LayerError>,
     /// Each input's type, quantised to the range of its samples.
     inputs: Vec<TensorType>,
@@ -71,7 +75,7 @@ impl Network {
              shrink; leave out --quantize"
         );
         let samples = open_samples(float, choices, &image, notes)?;
-        let Outcome { graph, parts, layers, inputs } = match choices.precision {
+        let Outcome { graph, compared, outputs, layers, inputs } = match choices.precision {
             Precision::F16 => to_halves(float, &samples, choices, options.int8_edges)?,
             Precision::Int8 | Precision::Int4 => to_integers(float, &samples, choices, options.int8_edges)?,
         };
@@ -82,7 +86,6 @@ impl Network {
                 image(position).resolve(ty).ok().and_then(|recipe| range_mismatch(ty, recipe.contract().normalization)),
             );
         }
-        let (compared, outputs) = measure::outputs(float, &graph, &parts, &samples)?;
         let report = Report {
             precision: choices.precision,
             samples: if choices.samples.is_empty() { 0 } else { samples.count() },
@@ -139,7 +142,9 @@ fn to_halves(float: &Graph, samples: &Samples, choices: &QuantizeOptions, int8_e
     let unfused = steps::unfuse(float)?;
     let ranges = Ranges::observe(&unfused, &Probe::new(&unfused)?, samples)?;
     let (graph, layers) = narrow::to_f16(float, &Layer::named(float, &choices.keep_float)?)?;
-    Ok(Outcome { graph, parts: Parts::of_outputs(&unfused, &ranges), layers, inputs: Vec::new() })
+    let parts = Parts::of_outputs(&unfused, &ranges);
+    let reference = Reference::new(float, &parts, samples, &choices.progress)?;
+    Ok(Outcome { compared: reference.samples(), outputs: reference.errors(&graph)?, graph, layers, inputs: Vec::new() })
 }
 
 fn to_integers(
@@ -158,7 +163,7 @@ fn to_integers(
     };
     ranges.amplify(&gains);
 
-    let mut grids = Grids::new(&steps, &ranges);
+    let mut histograms = Grids::new(&steps, &ranges);
     let mut readers = BTreeMap::<Id, Vec<Patches>>::new();
     for layer in Layer::all(graph).into_iter().filter(|layer| !kept.contains(&layer.id)) {
         readers.entry(layer.x).or_default().push(Patches::new(layer, samples.count()));
@@ -169,14 +174,23 @@ fn to_integers(
         |id| steps.is_stored(id),
         |id, values| {
             gains.apply(id, values);
-            grids.add(id, values);
+            histograms.add(id, values);
             readers.get_mut(&id).into_iter().flatten().for_each(|patches| patches.add(values));
         },
     )?;
-    let grids = grids.choose(&steps, choices.uses(Method::Ranges), samples.count())?;
+    let parts = Parts::of_outputs(graph, &ranges);
+    let reference = Reference::new(float, &parts, samples, &choices.progress)?;
+    let choose = |clipping| histograms.choose(&steps, clipping, samples.count());
+    let error_of = |grids: &Grids, firsts: &[Id]| {
+        let is_rounded = Vec::from_iter(graph.values().map(|(id, _)| firsts.contains(&Id(grids.leader(id)))));
+        reference.distance(&rewrite::with_pairs(&steps, &is_rounded, &gains, grids, &BTreeMap::new(), false)?)
+    };
+    let grids = match choices.uses(Method::Ranges) {
+        true => clipping::tighten(|clipping| choose(Some(clipping)), error_of)?,
+        false => choose(None)?,
+    };
 
     let mut patches: Vec<Patches> = readers.into_values().flatten().collect();
-    let parts = Parts::of_outputs(graph, &ranges);
     let is_integer = plan::choose(
         &plan::Evidence { steps: &steps, ranges: &ranges, gains: &gains, grids: &grids, parts: &parts },
         &patches,
@@ -204,5 +218,6 @@ fn to_integers(
         true => TensorType { element: ElementType::I8, quantization: Some(ranges.whole(id).mapping()), ..graph.ty(id) },
         false => graph.ty(id),
     };
-    Ok(Outcome { graph: quantized, parts, layers, inputs: graph.inputs.iter().map(rounded).collect() })
+    let (outputs, inputs) = (reference.errors(&quantized)?, graph.inputs.iter().map(rounded).collect());
+    Ok(Outcome { graph: quantized, compared: reference.samples(), outputs, layers, inputs })
 }

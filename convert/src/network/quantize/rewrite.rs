@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use cbm_writer::format::Quantization;
-use cbm_writer::format::op::{Op, Rounding};
+use cbm_writer::format::op::{BinaryFn, Op, Rounding};
 
 use super::equalize::Gains;
 use super::grids::{Grids, PROBABILITIES};
@@ -60,7 +60,15 @@ pub(super) fn with_pairs(
             operands[2] = new.graph.vector(&bias)?;
             rounded.get(&id).into_iter().for_each(|rounded| new.graph.set_scales(operands[1], &rounded.scales));
         }
+        if let Op::Binary(_) = op {
+            for (operand, &input) in operands.iter_mut().zip(inputs) {
+                *operand = new.times(*operand, gains.between(input, id))?;
+            }
+        }
         let mut result = new.graph.quantized_node(op, &operands, value.ty.quantization)?;
+        if let Op::Unary(_) = op {
+            result = new.times(result, gains.between(inputs[0], id))?;
+        }
         new.graph.suggest_name(result, Arc::clone(&name));
         if is_integer && matches!(op, Op::Softmax(_)) {
             result = new.pair(result, PROBABILITIES)?;
@@ -92,6 +100,10 @@ impl Pairs<'_> {
         let rounded = self.on_grid(old)?;
         self.values.insert(old, rounded);
         Ok(())
+    }
+
+    fn times(&mut self, x: Id, factor: f32) -> Result<Id> {
+        if factor == 1.0 { Ok(x) } else { self.graph.binary_scalar(BinaryFn::MUL, x, factor.into()) }
     }
 
     fn on_grid(&mut self, old: Id) -> Result<Id> {
