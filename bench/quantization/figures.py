@@ -2,12 +2,12 @@
 
 import argparse
 import os
+import platform
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import corpus
@@ -17,6 +17,8 @@ from PIL import Image
 from quantizers import Cbm, digits, on_mcu, ort_quantize, ort_run
 
 METHODS = ["equalization", "ranges", "compensation", "bias-correction"]
+THIS_TARGET = f"--target={platform.machine().replace('_', '-')}"
+TIMING_ROUNDS = 100
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,12 @@ class Bench:
     def quantize(self, source: Path, precision: str, samples: Path | Array, *flags: str) -> Path:
         samples = samples if isinstance(samples, Path) else self.cbm.saved(samples)
         return self.cbm.convert(source, "--quantize", precision, "--calibrate", samples, *flags)
+
+    def latencies(self, *models: Path) -> Array:
+        """The least of many timings on one thread, taken in turns so that other work disturbs each model alike."""
+        flags = ["--threads", "1", "--runs", "1"]
+        rounds = [[self.cbm.json("bench", model, *flags)["latency_ms"] for model in models] for _ in range(TIMING_ROUNDS)]
+        return np.asarray(np.min(rounds, axis=0))
 
     def weight_bytes(self, model: Path) -> int:
         """With biases and multipliers."""
@@ -100,13 +108,23 @@ def methods(bench: Bench) -> Iterator[Figure]:
 
 def yolo(bench: Bench) -> Iterator[Figure]:
     source = bench.source("yolov8n")
-    model = bench.quantize(source, "int8", bench.corpus / "images")
+    model = bench.quantize(source, "int8", bench.corpus / "images", THIS_TARGET)
     for which, photos, target in [("", bench.photos(), 34), ("mirrored ", corpus.mirrored(bench.photos()), None)]:
         inputs = [for_yolo(photo) for photo in photos]
         wanted = ort_run(source, inputs)
         kept, total = detections_kept(bench.cbm.run(model, inputs), wanted)
         theirs, _ = detections_kept(ort_run(bench.source("yolov8n-qdq"), inputs), wanted)
         yield Figure(f"YOLOv8n int8: kept of {total} detections on the {which}photos", kept, None, target, theirs)
+
+    inputs = [for_yolo(photo) for photo in corpus.mirrored(bench.photos()) + corpus.crops(bench.photos(), 30)]
+    runs = [bench.cbm.run(model, inputs), ort_run(bench.source("yolov8n-qdq"), inputs), ort_run(source, inputs)]
+    for part, rows in [("boxes", slice(4)), ("scores", slice(4, None))]:
+        ours, qdq, wanted = ([output[0, rows] for output in outputs] for outputs in runs)
+        name = f"YOLOv8n int8: error of the {part} on mirrored and cropped photos"
+        yield Figure(name, relative_error(ours, wanted), onnx_runtime=relative_error(qdq, wanted))
+
+    own, exported = bench.latencies(model, bench.cbm.convert(bench.source("yolov8n-int8-tflite"), THIS_TARGET))
+    yield Figure("YOLOv8n int8: latency over that of the TFLite int8 export", own / exported, at_most=1)
 
 
 def classifiers(bench: Bench) -> Iterator[Figure]:
@@ -158,14 +176,6 @@ def speed(bench: Bench) -> Iterator[Figure]:
     yield Figure("MobileNetV2 int8: seconds to quantise on 100 photos", ours[0], 30, onnx_runtime=theirs[0])
     yield Figure("MobileNetV2 int8: processor seconds for that", ours[1], onnx_runtime=theirs[1])
 
-    models = [
-        bench.quantize(bench.source("yolov8n"), "int8", bench.corpus / "images"),
-        bench.cbm.convert(bench.source("yolov8n-int8-tflite")),
-    ]
-    # Processor time, which other work on the machine disturbs far less than it does the clock.
-    timers = [partial(bench.cbm.json, "bench", model, "--threads", "1", "--runs", "40") for model in models]
-    own, exported = (min(seconds(timer)[1] for _ in range(2)) for timer in timers)
-    yield Figure("YOLOv8n int8: processor time over that of the TFLite int8 export", own / exported, at_most=1)
 
 
 PARTS = {part.__name__: part for part in (mobilenet, yolo, classifiers, resnet, methods, cycles, speed)}
