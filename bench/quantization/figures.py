@@ -61,7 +61,9 @@ class Bench:
     def latencies(self, *models: Path) -> Array:
         """The least of many timings on one thread, taken in turns so that other work disturbs each model alike."""
         flags = ["--threads", "1", "--runs", "1"]
-        rounds = [[self.cbm.json("bench", model, *flags)["latency_ms"] for model in models] for _ in range(TIMING_ROUNDS)]
+        rounds = [
+            [self.cbm.json("bench", model, *flags)["latency_ms"] for model in models] for _ in range(TIMING_ROUNDS)
+        ]
         return np.asarray(np.min(rounds, axis=0))
 
     def weight_bytes(self, model: Path) -> int:
@@ -175,7 +177,6 @@ def speed(bench: Bench) -> Iterator[Figure]:
     theirs = seconds(lambda: ort_quantize(source, map(for_imagenet, corpus.photos(folder)), bench.cbm.work))
     yield Figure("MobileNetV2 int8: seconds to quantise on 100 photos", ours[0], 30, onnx_runtime=theirs[0])
     yield Figure("MobileNetV2 int8: processor seconds for that", ours[1], onnx_runtime=theirs[1])
-
 
 
 PARTS = {part.__name__: part for part in (mobilenet, yolo, classifiers, resnet, methods, cycles, speed)}

@@ -13,6 +13,10 @@ fn gain_of(method: &str, command: &str, sandbox: &Sandbox, shape: impl Fn(&[f32]
         let values: Vec<f32> = Noise(seed).take(rows as usize * 32).chunks(32).flat_map(&shape).collect();
         sandbox.write_array(name, [rows, 32], &values);
     }
+    gain_in(sandbox, method, command)
+}
+
+fn gain_in(sandbox: &Sandbox, method: &str, command: &str) -> f64 {
     let [with, without] = [command.into(), format!("{command} --without {method}")].map(|command| {
         sandbox.ok(&command);
         error_of(sandbox, 0..16 * ROWS as usize)
@@ -68,28 +72,35 @@ fn equalization_lets_each_part_of_a_concatenation_fill_the_shared_grid() {
     assert_eq!(operators(&sandbox).iter().filter(|name| *name == "Lookup").count(), 2);
 }
 
-/// One input in 2,000 is far larger than the rest.
-fn with_outliers(noise: &[f32]) -> Vec<f32> {
-    noise.iter().map(|&value| if value > 2.7 { 40.0 } else { value }).collect()
-}
-
-/// The step of the first layer, which passes its inputs on. `rest` leads from its output `b` to `y`.
-fn first_step(rest: impl Fn(Onnx) -> Onnx) -> f64 {
-    let identity = Vec::from_iter((0..32 * 32).map(|index| f32::from(index % 33 == 0)));
-    let model = Onnx::new(&[("x", &[ROWS, 32])]).constant("identity", &[32, 32], &identity);
-    let sandbox = rest(model.node("a", "Gemm", &["x", "identity"]).node("b", "Relu", &["a"])).in_sandbox("y");
-    sandbox.write_array("samples.npy", [32 * ROWS as u32, 32], &with_outliers(&Noise(2).take(32 * 32 * ROWS as usize)));
-    sandbox.ok(INT8);
-    sandbox.json("inspect out.cbm")["graphs"][0]["layers"][1]["output"]["scale"].as_f64().unwrap()
+/// `rest` leads to `y` from `b`, which is under 21 but for one value of 148 in the first row of the samples.
+fn with_outlier(rest: impl Fn(Onnx) -> Onnx, test_rows: impl Fn(&[f32]) -> &[f32]) -> Sandbox {
+    let sandbox = rest(Onnx::new(&[("x", &[ROWS, 32])]).node("b", "Exp", &["x"])).in_sandbox("y");
+    let mut values = Noise(2).take(64 * 32 * ROWS as usize);
+    values[0] = 5.0;
+    sandbox.write_array("samples.npy", [64 * ROWS as u32, 32], &values);
+    sandbox.write_array("test.npy", [ROWS as u32, 32], &test_rows(&values)[..32 * ROWS as usize]);
+    sandbox
 }
 
 #[test]
-fn ranges_clip_outliers_only_if_the_output_does_not_need_them() {
-    let needed = first_step(|model| model.layer("y", "b", &[16, 32], even));
-    let flattened = first_step(|model| {
-        model.layer("c", "b", &[32, 32], even).node("d", "Tanh", &["c"]).layer("y", "d", &[16, 32], even)
-    });
-    assert!(flattened < 0.8 * needed, "{flattened} {needed}");
+fn ranges_clip_an_outlier_that_the_output_does_not_need() {
+    let flattened = |model: Onnx| model.layer("c", "b", &[16, 32], |_, _| 0.3).node("y", "Tanh", &["c"]);
+    let sandbox = with_outlier(flattened, |values| &values[32..]);
+    let gain = gain_in(&sandbox, "ranges", INT8);
+    assert!(gain > 2.0, "{gain}");
+}
+
+#[test]
+fn ranges_keep_an_outlier_that_is_the_result() {
+    let detector = |model: Onnx| {
+        let identity = Vec::from_iter((0..32 * 32).map(|index| f32::from(index % 33 == 0)));
+        (model.constant("identity", &[32, 32], &identity).constant("threshold", &[32], &[-30.0; 32]))
+            .node("c", "Gemm", &["b", "identity", "threshold"])
+            .node("y", "Relu", &["c"])
+    };
+    let sandbox = with_outlier(detector, |values| values);
+    sandbox.ok(INT8);
+    assert!(operators(&sandbox).contains(&"QDense".into()) && error_of(&sandbox, 0..32) < 0.02);
 }
 
 #[test]
