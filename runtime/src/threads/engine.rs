@@ -8,7 +8,7 @@ use crate::simd::{Crew, Followers};
 use crate::{InstructionSet, Session};
 
 /// A graph with fewer multiply-accumulates than this ends before another thread could wake.
-const FEWEST_MACS: u64 = 16 << 20;
+const FEWEST_MACS: u64 = 6 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Engine<'a> {
@@ -19,7 +19,7 @@ pub(crate) struct Engine<'a> {
 
 impl Default for Engine<'_> {
     fn default() -> Self {
-        Self { instruction_set: InstructionSet::default(), threads: None, least_work: 8192 }
+        Self { instruction_set: InstructionSet::default(), threads: None, least_work: 2048 }
     }
 }
 
