@@ -158,8 +158,11 @@ unsafe fn scatter<V: Isa, const SIZE: usize, const SIDE: usize>(v: V, plane: &Pl
                     }
                 }
                 for (&vector, row) in square.iter().zip(row as isize..) {
+                    let to = to.wrapping_offset(row * to_pitch).wrapping_add(column * SIZE);
+                    // A band writes more lines at once than the processor follows by itself.
+                    v.prefetch_near(to.wrapping_add(2 * BLOCK_STEP));
                     // SAFETY: the square lies in the plane.
-                    unsafe { store(to.offset(row * to_pitch).add(column * SIZE), vector) };
+                    unsafe { store(to, vector) };
                 }
             }
         }

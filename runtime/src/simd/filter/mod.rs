@@ -42,6 +42,7 @@ const PLANNED_THREADS: usize = 4;
 const FEWEST_MACS_FOR_SCRATCH: u64 = 3 << 20;
 /// Fewer pixels than this do not repay the reading of the weights.
 const FEWEST_PIXELS: usize = 48;
+const SPLITS_PER_WORKER: usize = 16;
 
 pub(super) fn needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &TensorType) -> Option<Needs> {
     let layer = Layer::new(op, x, weights, output)?;
@@ -120,18 +121,19 @@ impl Job<'_, '_> {
             return Some(());
         }
         let growth = A::GROWTH.filter(|_| !layer.is_depthwise);
-        let Schedule { tiling, workers, splits } = Schedule::new(node, layer, growth, self.is_trailing)?;
+        let Schedule { tiling, workers, splits } =
+            Schedule::new(node, layer, growth, self.is_trailing, V::MOST_BLOCKS * LANES)?;
         let stager = Stager { layer, tiling, x, output: node.output, padding: self.padding() };
         let (weights, epilogue) = (self.weights, self.epilogue);
         let filter = Filter { v, arithmetic, stager, weights, epilogue, splits, slides, is_prepared: growth.is_some() };
         let workspaces = Workspaces::new(node).shared(workers);
         share(workers, tiling.count(layer) * splits, &|worker, tasks| {
-            let mut patch = Patch::EMPTY;
+            let mut staged = Staged { number: usize::MAX, patch: Patch::EMPTY, offsets: None };
             // SAFETY: `share` gives each worker its own number and tasks, and the schedule fits the workspaces.
             unsafe {
                 workspaces.lend(worker, tiling.workspace_len(layer), &mut |workspace| {
                     for task in &mut *tasks {
-                        filter.task(task, workspace, &mut patch);
+                        filter.task(task, workspace, &mut staged);
                     }
                 });
             }
@@ -149,8 +151,8 @@ struct Schedule {
 }
 
 impl Schedule {
-    /// `None` if not even one window fits in the workspace.
-    fn new(node: &Node<'_>, layer: &Layer, growth: Option<usize>, is_trailing: bool) -> Option<Self> {
+    /// `None` if not even one window fits in the workspace. A tile of the products has `tile` channels.
+    fn new(node: &Node<'_>, layer: &Layer, growth: Option<usize>, is_trailing: bool, tile: usize) -> Option<Self> {
         let mut tiling = Tiling::ideal(layer, layer.staging(growth.is_none() && !is_trailing), growth.unwrap_or(1));
         let steps = if layer.is_depthwise { 2 * layer.taps() } else { layer.steps() };
         // Few pixels still have to wait for their weights.
@@ -166,16 +168,25 @@ impl Schedule {
         let (mut tiling, workers) = fitted(workers).or_else(|| fitted(1))?;
         let mut splits = 1;
         if workers > 1 {
-            let wanted = 4 * workers;
+            // Threads part by channels where the weights outweigh the inputs. The others wait for the last task, so
+            // those are short, and a thread stages a patch only once for all its splits.
             if !layer.is_depthwise && layer.part()[1] > tiling.pixels() / 2 {
-                splits = wanted.div_ceil(tiling.count(layer)).min(layer.part()[1].div_ceil(4 * LANES));
+                splits =
+                    (SPLITS_PER_WORKER * workers).div_ceil(tiling.count(layer)).min(layer.part()[1].div_ceil(tile));
             }
             tiling = tiling.shrunk_until(layer, |tiling| {
-                tiling.count(layer) * splits >= wanted || tiling.pixels() < 2 * FEWEST_PIXELS
+                tiling.count(layer) * splits >= 4 * workers || tiling.pixels() < 2 * FEWEST_PIXELS
             });
         }
         Some(Self { tiling, workers, splits })
     }
+}
+
+/// The patch that a thread's workspace holds.
+struct Staged {
+    number: usize,
+    patch: Patch,
+    offsets: Option<[i32; MOST_PIXELS + Patch::SPARE]>,
 }
 
 struct Filter<'f, V, A> {
@@ -192,7 +203,7 @@ struct Filter<'f, V, A> {
 impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
     /// # Safety
     /// No other thread may have this task, and the workspace must have the tiling's `workspace_len`.
-    unsafe fn task(&self, task: usize, workspace: &mut [u8], patch: &mut Patch) {
+    unsafe fn task(&self, task: usize, workspace: &mut [u8], held: &mut Staged) {
         let (v, Stager { layer, tiling, output, .. }) = (self.v, &self.stager);
         let (staged, room) = workspace.split_at_mut(tiling.staged_len(layer));
         let (number, staged) = (task / self.splits, staged.as_mut_ptr());
@@ -201,18 +212,11 @@ impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
         // SAFETY: the tiling sized the workspace for this patch, `Weights::new` checked that each block is there, and
         // the channels of these pixels are this task's alone.
         unsafe {
-            let len = self.stager.stage(v.plain(), place, staged, patch);
-            let offsets =
-                (self.arithmetic.weight_zero_point() != 0 && !layer.is_depthwise).then(|| self.offsets(patch, staged));
-            if self.is_prepared {
-                // Backwards, since inputs may grow.
-                enter!(v, {
-                    for at in (0..len.div_ceil(BLOCK_STEP)).rev().map(|vector| vector * BLOCK_STEP) {
-                        v.prepare(staged.add(at), staged.add(at * tiling.growth));
-                    }
-                });
+            if core::mem::replace(&mut held.number, number) != number {
+                self.stage(place, staged, held);
             }
-            let (arithmetic, patch, offsets) = (self.arithmetic, &*patch, offsets.as_ref().map_or(&[][..], |all| all));
+            let (arithmetic, patch) = (self.arithmetic, &held.patch);
+            let offsets = held.offsets.as_ref().map_or(&[][..], |all| all);
             let mut block = channels.start / LANES * LANES;
             while block < channels.end {
                 let weights = enter!(v, self.weights.block(block, room));
@@ -245,14 +249,34 @@ impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
         }
     }
 
+    /// # Safety
+    /// As for [`Stager::stage`].
+    unsafe fn stage(&self, place: &Place, staged: *mut u8, Staged { patch, offsets, .. }: &mut Staged) {
+        let (v, Stager { layer, tiling, .. }) = (self.v, &self.stager);
+        // SAFETY: the caller's promise, and the room counts the growth.
+        unsafe {
+            let len = self.stager.stage(v.plain(), place, staged, patch);
+            if self.arithmetic.weight_zero_point() != 0 && !layer.is_depthwise {
+                *offsets = Some(self.offsets(patch, staged));
+            }
+            if self.is_prepared {
+                // Backwards, since inputs may grow.
+                enter!(v, {
+                    for at in (0..len.div_ceil(BLOCK_STEP)).rev().map(|vector| vector * BLOCK_STEP) {
+                        v.prepare(staged.add(at), staged.add(at * tiling.growth));
+                    }
+                });
+            }
+        }
+    }
+
     /// The first output channel of a part, and those of one of its splits, which are whole tiles as far as can be.
     fn channels(&self, number: usize, split: usize) -> (usize, Range<usize>) {
-        const WIDEST_TILE: usize = 4 * LANES;
-        let layer = self.stager.layer;
+        let (layer, tile) = (self.stager.layer, V::MOST_BLOCKS * LANES);
         let [_, width] = layer.part();
         let (first, end) = (number * width, layer.channels.min((number + 1) * width));
-        let tiles = part((end - first).div_ceil(WIDEST_TILE), self.splits, split);
-        (first, first + tiles.start * WIDEST_TILE..end.min(first + tiles.end * WIDEST_TILE))
+        let tiles = part((end - first).div_ceil(tile), self.splits, split);
+        (first, first + tiles.start * tile..end.min(first + tiles.end * tile))
     }
 
     /// The weights' zero point times the total of each window.

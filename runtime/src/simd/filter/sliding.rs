@@ -4,14 +4,16 @@ use core::mem::zeroed;
 use core::ops::Range;
 
 use super::Job;
-use super::arithmetic::Untiled;
+use super::arithmetic::{Untiled, bytes_of};
 use super::product::write;
 use super::weights::Weights;
-use crate::simd::isa::{BLOCK_STEP, Isa, LANES, enter, load};
+use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, enter, load, store};
 use crate::simd::tasks::{part, share};
 
 /// A block's weights are set up for at least this many pixels, if there are so many.
 const FEWEST_PIXELS: usize = 96;
+/// The bytes of half a vector of floats.
+const HALF: usize = BLOCK_STEP / 2;
 
 /// One block of channels of an image.
 #[derive(Clone, Copy)]
@@ -79,7 +81,12 @@ pub(super) fn in_place<V: Isa, A: Untiled<V>>(v: V, job: &Job<'_, '_>, arithmeti
                     };
                     let (to, to_steps) = (output.row(first), [across.outputs * output.pitch, output.pitch]);
                     let weights = window_weights(weights, block, layer.size, &mut rooms);
-                    let channels = channels.clone();
+                    // It writes the channels before those again, unless they are a half that it can leave out.
+                    let channels = if has_halves::<V, A>(down.stride) && wanted - block == LANES / 2 {
+                        wanted..channels.end
+                    } else {
+                        channels.clone()
+                    };
                     Slide { arithmetic, x, weights, to, to_steps, size, block, channels }.run(v, down.stride);
                 }
                 epilogue.apply(first, size, across.outputs, &channels);
@@ -87,6 +94,12 @@ pub(super) fn in_place<V: Isa, A: Untiled<V>>(v: V, job: &Job<'_, '_>, arithmeti
         }
     });
     Some(())
+}
+
+/// Whether there is a kernel for half a block.
+#[inline(always)]
+fn has_halves<V: Isa, A: Untiled<V>>(stride: usize) -> bool {
+    V::HAS_HALF_TILES && A::IS_FLOAT && stride == 1
 }
 
 /// A vector for each tap, of the sixteen channels from `first` on, which may be in two stored blocks.
@@ -125,22 +138,28 @@ impl<A> Slide<A> {
     {
         // SAFETY: the caller's promise.
         unsafe {
-            if stride == 2 {
-                enter!(v, self.bands::<V, 2, 1>(v));
+            let wanted = bytes_of::<A::Vector>(self.block, &self.channels);
+            if has_halves::<V, A>(stride) && wanted == (0..HALF) {
+                enter!(v, self.bands::<V, 1, 1>(v, Some(0)));
+            } else if has_halves::<V, A>(stride) && wanted == (HALF..BLOCK_STEP) {
+                enter!(v, self.bands::<V, 1, 1>(v, Some(HALF)));
+            } else if stride == 2 {
+                enter!(v, self.bands::<V, 2, 1>(v, None));
             } else if const { A::HAS_ROOM_FOR_TWO_LINES } {
-                enter!(v, self.bands::<V, 1, 2>(v));
+                enter!(v, self.bands::<V, 1, 2>(v, None));
             } else {
-                enter!(v, self.bands::<V, 1, 1>(v));
+                enter!(v, self.bands::<V, 1, 1>(v, None));
             }
         }
     }
 
     /// A band is `LINES` lines of outputs. Two take four lines of inputs, at a stride of one.
+    /// With `half`, it writes only the half vector that starts there, and the compiler leaves out the work for the other.
     ///
     /// # Safety
     /// As for [`run`](Self::run).
     #[inline(always)]
-    unsafe fn bands<V: Isa, const STRIDE: usize, const LINES: usize>(&self, v: V)
+    unsafe fn bands<V: Isa, const STRIDE: usize, const LINES: usize>(&self, v: V, half: Option<usize>)
     where
         A: Untiled<V>,
     {
@@ -209,7 +228,14 @@ impl<A> Slide<A> {
                     let mut sums = add!(nearly, column, 2);
                     (nearly, started) = (add!(started, column, 1), add!([bias; LINES], column, 0));
                     sums.reverse();
-                    write(v, &arithmetic.finish(v, sums, &ending), &targets, block, &channels);
+                    let outputs = arithmetic.finish(v, sums, &ending);
+                    match half {
+                        Some(start) => {
+                            let wanted: [u8; HALF] = load(outputs.as_ptr().cast::<u8>().add(start));
+                            store(targets[0].add(block * STEP + start), wanted);
+                        }
+                        None => write(v, &outputs, &targets, block, &channels),
+                    }
                     targets.iter_mut().for_each(|target| *target = target.wrapping_add(to_step));
                 }
             }
