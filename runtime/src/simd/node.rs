@@ -114,6 +114,7 @@ pub(super) struct Node<'n> {
     pub(super) followers: &'n Followers<'n>,
     crew: Crew,
     inputs: &'n dyn Fn(usize) -> Option<Operand<'n>>,
+    data: &'n dyn Fn(usize) -> Option<&'n [u8]>,
     arena: (Address, usize),
 }
 
@@ -135,6 +136,7 @@ impl<'n> Node<'n> {
             followers,
             crew,
             inputs: call.inputs,
+            data: call.data,
             arena,
         })
     }
@@ -158,7 +160,7 @@ impl<'n> Node<'n> {
     }
 
     pub(super) fn constant(&self, index: usize) -> Option<&'n [u8]> {
-        self.operand(index)?.constant
+        (self.data)(index)
     }
 
     /// Whether the output may lie on `input`, in place or trailing.

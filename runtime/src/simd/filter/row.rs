@@ -44,7 +44,7 @@ pub(super) fn run<V: Isa, A: Untiled<V>>(v: V, job: &Job<'_, '_>, arithmetic: A)
                 })
             };
         }
-        if const { V::MOST_BLOCKS == 4 } {
+        if cfg!(target_arch = "x86_64") {
             in_groups_of!(4)
         } else {
             in_groups_of!(2)
