@@ -62,8 +62,13 @@ pub(crate) fn utf8(bytes: &[u8]) -> Checked<&str> {
 }
 
 /// `a < b`. Sorted names share long prefixes, which firmware's `memcmp` would pass a byte at a time.
-#[cfg_attr(target_os = "none", inline(never))]
-pub(crate) fn precedes(mut a: &[u8], mut b: &[u8]) -> bool {
+#[inline]
+pub(crate) fn precedes(a: &[u8], b: &[u8]) -> bool {
+    if cfg!(target_os = "none") { precedes_by_words(a, b) } else { a < b }
+}
+
+#[inline(never)]
+fn precedes_by_words(mut a: &[u8], mut b: &[u8]) -> bool {
     while let (Some((a_word, a_rest)), Some((b_word, b_rest))) = (a.split_first_chunk::<4>(), b.split_first_chunk())
         && a_word == b_word
     {
@@ -97,5 +102,13 @@ impl<'a> Properties<'a> {
     /// Every key with its value.
     pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         (0..).map_while(move |pair| self.0.get(2 * pair).zip(self.0.get(2 * pair + 1)))
+    }
+}
+
+#[test]
+fn words_order_texts_as_bytes_do() {
+    let texts = ["", "a", "abcd", "abcde", "abcdefgh", "abcdefgi", "abce", "abd", "bbca", "é"].map(str::as_bytes);
+    for (a, b) in texts.into_iter().flat_map(|a| texts.map(|b| (a, b))) {
+        assert_eq!(precedes_by_words(a, b), a < b);
     }
 }
