@@ -10,10 +10,11 @@ use crate::network::ir::{Graph, Id};
 use crate::samples::{Samples, best, set_inputs};
 use crate::{Array, Error, Progress, compare};
 
-/// How many samples are compared: as many as this work allows, within these bounds.
+/// How many samples are compared: as many as this work and this memory allow, within these bounds.
 const MOST_MACS: u64 = 1 << 33;
+const USUAL_BYTES: u64 = 4 << 20;
 const SAMPLES: (u64, u64) = (16, 1000);
-/// They are held in memory with their outputs, so fewer are taken if they would fill more than this.
+/// They are held with their outputs, so even fewer are taken if they would fill more than this.
 const MOST_BYTES: u64 = 128 << 20;
 /// An output has collapsed if its error is this share of its own deviation. A constant output has 1 or more.
 const COLLAPSED: f64 = 0.7;
@@ -62,7 +63,8 @@ impl<'r> Reference<'r> {
         let edges = float.inputs.iter().chain(float.outputs.iter().map(|(id, _)| id));
         let (bytes, mut runs) = (edges.map(|&id| float.ty(id).bytes()).sum::<u64>(), Vec::new());
         Probe::new(float)?.with_session(|session| {
-            let most = (MOST_MACS / session.graph().macs().max(1)).clamp(SAMPLES.0, SAMPLES.1);
+            let most = (MOST_MACS / session.graph().macs().max(1)).min(USUAL_BYTES / bytes.max(1));
+            let most = most.clamp(SAMPLES.0, SAMPLES.1);
             samples.each("Running the float model", most.min(MOST_BYTES.div_ceil(bytes.max(1))) as usize, |sample| {
                 let inputs = session.graph().inputs().zip(sample);
                 let inputs =
