@@ -11,7 +11,7 @@ use cbm_format::wire::Header;
 /// A file that is not a model fails to compile.
 ///
 /// ```
-/// static FILE: &[u8] = cbm_reader::include_model!("../../spec/vectors/valid/page_aligned.cbm");
+/// static FILE: &[u8] = cbm_reader::include_model!("../doc/page_aligned.cbm");
 /// assert_eq!(FILE.as_ptr().addr() % 4096, 0);
 /// ```
 ///

@@ -3,7 +3,7 @@
 //! ```
 //! use cbm_reader::{Model, include_model};
 //!
-//! static FILE: &[u8] = include_model!("../../spec/vectors/valid/weights.cbm");
+//! static FILE: &[u8] = include_model!("../doc/weights.cbm");
 //!
 //! let model = Model::open(FILE)?;
 //! let bias = model.tensor_named("bias").expect("the file has it");

@@ -1,10 +1,11 @@
 //! Ed25519 signatures on `.cbm` files. Verifying needs no heap; the `sign` feature adds `SigningKey`.
 //!
 //! ```
+//! # #[cfg(feature = "sign")] {
 //! use cbm_reader::{Model, include_model};
 //! use cbm_signature::{Error, SigningKey, verify};
 //!
-//! let unsigned = Model::open(include_model!("../../examples/digits/digits.cbm"))?;
+//! let unsigned = Model::open(include_model!("../doc/digits.cbm"))?;
 //! let key = SigningKey::generate()?;
 //! let file = key.sign(&cbm_writer::Builder::from_model(&unsigned)?, 7)?.to_bytes();
 //!
@@ -12,6 +13,7 @@
 //! assert_eq!(verify(&Model::open(&file)?, &trusted, 7), Ok(7));
 //! assert_eq!(verify(&Model::open(&file)?, &trusted, 8), Err(Error::Rollback { found: 7, least: 8 }));
 //! assert_eq!(verify(&unsigned, &trusted, 0), Err(Error::Unsigned));
+//! # }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

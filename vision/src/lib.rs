@@ -4,7 +4,7 @@
 //! use cbm_runtime::{Arena, Model, Session, include_model};
 //! use cbm_vision::{Frame, FrameFormat, Pixels, Preprocessor};
 //!
-//! let model = Model::open(include_model!("../../examples/digits/digits.cbm"))?;
+//! let model = Model::open(include_model!("../doc/digits.cbm"))?;
 //! let mut arena = Arena::<2048>::new();
 //! let mut session = Session::new(model.only_graph().expect("one graph"), &mut arena)?;
 //!

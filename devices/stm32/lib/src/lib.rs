@@ -4,7 +4,7 @@
 //! use cbm_runtime::{Arena, Session, include_model};
 //! use cbm_stm32::{NoHooks, Region, stage};
 //!
-//! static IN_FLASH: &[u8] = include_model!("../../../../examples/digits/digits.cbm");
+//! static IN_FLASH: &[u8] = include_model!("../doc/digits.cbm");
 //!
 //! let (mut region, mut arena) = (Region::<16384>::new(), Arena::<4096>::new());
 //! let model = stage(IN_FLASH, &mut region, &mut NoHooks)?;
