@@ -12,7 +12,8 @@ use image::ImageFormat;
 use crate::draw;
 use crate::inputs::InputFlags;
 use crate::output::Output;
-use crate::terminal::{Safe, Stdout, count, note, row, shortened};
+use crate::terminal::{Safe, Stdout, note, row};
+use crate::wording::{count, shortened};
 
 const CAPTION_CHARACTERS: usize = 32;
 

@@ -7,6 +7,9 @@ use cbm_runtime::Model;
 
 use crate::terminal::{self, row};
 
+/// About the flash that the validator and a small network's kernels take; see `docs/stm32.md`.
+const CODE_BYTES: u64 = 32 * 1024;
+
 /// Says so if the model was not converted for a microcontroller. It would run on one, so nothing else would tell.
 pub(crate) fn note_if_slow_on_cortex_m(path: &Path, model: &Model<'_>) {
     // `cbm pack` puts each model's name and a slash before its keys.
@@ -21,6 +24,18 @@ pub(crate) fn note_if_slow_on_cortex_m(path: &Path, model: &Model<'_>) {
     }
 }
 
+/// Says so if the model fits the chip's flash, but is unlikely to with the runtime beside it.
+pub(crate) fn note_if_no_room_for_code(path: &Path, target: Target, file_bytes: u64) {
+    if let Some(spare @ ..CODE_BYTES) = target.chip.and_then(|chip| chip.flash.checked_sub(file_bytes)) {
+        terminal::note(format_args!(
+            "{}: it leaves {spare} bytes of an {target}'s flash, and the runtime's code takes about {} KiB; make the \
+             model smaller, or choose a larger chip",
+            path.display(),
+            CODE_BYTES / 1024
+        ));
+    }
+}
+
 /// The blocks of RAM that an arena can lie in, with their sizes in KiB. One block may be part of another.
 fn ram_blocks(chip: &str) -> &'static [(&'static str, u64)] {
     match chip {
@@ -29,7 +44,7 @@ fn ram_blocks(chip: &str) -> &'static [(&'static str, u64)] {
         "stm32f412" => &[("SRAM", 256)],
         "stm32f746" => &[("DTCM and SRAM", 320), ("DTCM alone", 64)],
         "stm32f765" => &[("DTCM and SRAM", 512), ("DTCM alone", 128)],
-        "stm32h743" => &[("AXI SRAM", 512), ("SRAM1 to 3", 288), ("DTCM", 128), ("SRAM4", 64)],
+        "stm32h743" => &[("AXI SRAM", 512), ("SRAM1 to 3", 288), ("DTCM (MDMA only)", 128), ("SRAM4", 64)],
         _ => &[],
     }
 }

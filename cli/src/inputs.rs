@@ -8,7 +8,8 @@ use cbm_runtime::Session;
 use cbm_runtime::reader::Graph;
 
 use crate::flags::ImageFlags;
-use crate::terminal::{count, note};
+use crate::terminal::note;
+use crate::wording::count;
 
 #[derive(clap::Args)]
 pub(crate) struct InputFlags {

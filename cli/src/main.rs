@@ -1,8 +1,8 @@
 //! The `cbm` command. It holds arguments and presentation; the work is done by the libraries.
 //!
 //! ```sh
-//! cbm convert examples/digits/digits.onnx -o digits.cbm
-//! cbm run digits.cbm --input examples/digits/three.npy
+//! cbm convert model.onnx -o model.cbm --scale 1/255
+//! cbm run model.cbm --input photo.jpg
 //! ```
 
 mod accuracy;
@@ -15,6 +15,7 @@ mod examples;
 mod files;
 mod fit;
 mod flags;
+mod graphs;
 mod inputs;
 mod inspect;
 mod keys;
@@ -27,6 +28,7 @@ mod signals;
 mod source;
 mod statistics;
 mod terminal;
+mod wording;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -8,7 +8,8 @@ use cbm_convert::{Method, Precision, Progress, QuantizeOptions, Report};
 use cbm_runtime::Model;
 
 use crate::flags::code;
-use crate::terminal::{Stdout, count, grouped, number, row};
+use crate::terminal::{Stdout, row};
+use crate::wording::{count, grouped, number};
 
 const LAYERS_SHOWN: usize = 5;
 const FLOAT_NODES_SHOWN: usize = 16;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::terminal::{grouped, number};
+use crate::wording::{grouped, number};
 
 /// Infinities and NaNs are counted, and left out of the rest.
 #[derive(Serialize)]

@@ -10,7 +10,8 @@ use serde::Serialize;
 use crate::engine::{EngineFlags, peak_resident_bytes};
 use crate::files::ModelFile;
 use crate::flags::CostFlag;
-use crate::terminal::{Stdout, count, grouped, number, row, size};
+use crate::terminal::{Stdout, row};
+use crate::wording::{count, grouped, number, size};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(1);
 const MOST_DEFAULT_RUNS: usize = 10_000;

@@ -13,7 +13,8 @@ use serde::Serialize;
 use crate::files::ModelFile;
 use crate::flags::CostFlag;
 use crate::inputs::InputFlags;
-use crate::terminal::{Safe, Stdout, count, grouped, number, row};
+use crate::terminal::{Safe, Stdout, row};
+use crate::wording::{count, grouped, number};
 
 /// Above what reordering float arithmetic does, and below what quantising does.
 const DEFAULT_TOLERANCE: f64 = 1e-3;

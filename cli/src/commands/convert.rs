@@ -7,12 +7,14 @@ use anyhow::Result;
 use cbm_convert::{Converted, InputShape, Labels, Options, Target};
 use cbm_runtime::Model;
 
+use crate::fit;
 use crate::flags::{CostFlag, ImageFlags, TargetName, byte_count};
 use crate::inspect::edge_rows;
 use crate::output::Output;
 use crate::progress::with_bar;
 use crate::quantize::{self, QuantizeFlags};
-use crate::terminal::{Safe, Stdout, count, grouped, note, row, size};
+use crate::terminal::{Safe, Stdout, note, row};
+use crate::wording::{count, grouped, size};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -76,6 +78,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         }
         Converted::Network { file, notes, .. } => {
             notes.iter().for_each(note);
+            fit::note_if_no_room_for_code(&args.output, args.target, file_bytes);
             let (model, chip) = (Model::open(file)?, args.target.chip);
             for graph in model.graphs() {
                 rows.extend(edge_rows(graph));

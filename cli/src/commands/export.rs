@@ -9,7 +9,8 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::files::ModelFile;
 use crate::output::Output;
-use crate::terminal::{Safe, Stdout, count, note};
+use crate::terminal::{Safe, Stdout, note};
+use crate::wording::count;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

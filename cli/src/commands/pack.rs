@@ -9,7 +9,8 @@ use cbm_writer::{Builder, Error};
 use crate::files::{ModelFile, stem};
 use crate::output::Output;
 use crate::rewrite::builder_of;
-use crate::terminal::{Safe, Stdout, count, note, row, size};
+use crate::terminal::{Safe, Stdout, note, row};
+use crate::wording::{count, size};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

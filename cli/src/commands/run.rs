@@ -16,7 +16,8 @@ use crate::flags::CostFlag;
 use crate::inputs::InputFlags;
 use crate::output::Output;
 use crate::statistics::Statistics;
-use crate::terminal::{Safe, Stdout, number, row};
+use crate::terminal::{Safe, Stdout, row};
+use crate::wording::number;
 
 const VALUES_SHOWN: usize = 12;
 
@@ -28,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
     /// Print the accuracy, given each sample's true class. Each --input is then a stack or a folder of samples
-    #[arg(long, alias = "labels", value_name = "CLASSES.npy", conflicts_with = "output_dir")]
+    #[arg(long, alias = "labels", value_name = "CLASSES.npy", conflicts_with_all = ["output_dir", "BoxFlags"])]
     classes: Option<PathBuf>,
     /// How many of the highest scores to show
     #[arg(long, value_name = "N", default_value_t = 5)]

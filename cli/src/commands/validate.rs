@@ -12,8 +12,9 @@ use cbm_signature::{KeyId, PublicKey};
 use crate::embed::shipped::Firmware;
 use crate::files::ModelFile;
 use crate::flags::{CostFlag, TargetName};
-use crate::terminal::{self, Safe, Stdout, count};
-use crate::{fit, keys};
+use crate::terminal::{self, Safe, Stdout};
+use crate::wording::count;
+use crate::{fit, graphs, keys};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -72,19 +73,22 @@ fn validate(
 ) -> Result<(String, Vec<Vec<String>>)> {
     let file = ModelFile::map(path)?;
     let model = file.open()?;
-    if !keys.is_empty() {
-        cbm_signature::verify(&model, keys, min_counter).map_err(|error| file.error(error))?;
+    let least_counter = firmware.map_or(0, |firmware| firmware.least_counter).max(min_counter);
+    let firmware_keys = firmware.map_or(&[][..], |firmware| &firmware.keys);
+    for keys in [keys, firmware_keys].into_iter().filter(|keys| !keys.is_empty()) {
+        cbm_signature::verify(&model, keys, least_counter).map_err(|error| file.error(error))?;
     }
     model.verify_data().map_err(|error| file.refusal(error))?;
-    let arena_bytes = model.graphs().map(|graph| graph.arena_len()).max().unwrap_or(0);
-    target.check_fit(file.bytes.len() as u64, arena_bytes as u64).map_err(|error| file.error(error))?;
+    let (file_bytes, arena_bytes) = (file.bytes.len() as u64, graphs::arena_bytes(&model));
+    target.check_fit(file_bytes, arena_bytes).map_err(|error| file.error(error))?;
     firmware.map_or(Ok(()), |firmware| firmware.check(&model)).map_err(|error| file.error(error))?;
     if target.family.is_microcontroller() {
         fit::note_if_slow_on_cortex_m(path, &model);
     }
+    fit::note_if_no_room_for_code(path, target, file_bytes);
 
     let graphs = model.graph_count() as usize;
-    let tested: Vec<_> = model.graphs().filter(|&graph| has_self_test(graph)).collect();
+    let tested: Vec<_> = model.graphs().filter(|&graph| graphs::has_self_test(graph)).collect();
     file.check_cost(tested.iter().copied(), cost)?;
     let outcome = tested.iter().try_for_each(|&graph| run_self_test(&file, graph, cost));
     file.check_unchanged().and(outcome)?;
@@ -106,17 +110,13 @@ fn validate(
     }
     match model.signature() {
         None => {}
-        Some(_) if keys.is_empty() => findings += "; its signature was not checked",
+        Some(_) if keys.is_empty() && firmware_keys.is_empty() => findings += "; its signature was not checked",
         Some((record, _)) => {
             findings +=
                 &format!("; signed by key {}, rollback counter {}", KeyId(record.key_id), record.rollback_counter);
         }
     }
-    Ok((findings, fit::table(target, file.bytes.len() as u64, arena_bytes as u64)))
-}
-
-fn has_self_test(graph: Graph<'_>) -> bool {
-    graph.model().self_test().is_some_and(|test| graph.activations().any(|tensor| test.expected(tensor.id()).is_some()))
+    Ok((findings, fit::table(target, file_bytes, arena_bytes)))
 }
 
 fn run_self_test(file: &ModelFile, graph: Graph<'_>, cost: CostFlag) -> Result<()> {

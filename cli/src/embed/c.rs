@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::facts::{Data, Facts, GENERATED, Value};
+use super::facts::{Data, Facts, GENERATED, PUBLIC_KEYS, Value};
 use super::text::{c_string, hex_list, identifier, list};
 
 /// What `libcbm` puts in front of a kernel's name.
@@ -27,7 +27,7 @@ pub(super) fn write(out: &mut dyn Write, facts: &Facts<'_>, name: &str) -> io::R
         writeln!(out, "\n/* Initialises an array of cbm_public_key. */")?;
         writeln!(out, "#define {upper}_PUBLIC_KEY_COUNT {}", facts.keys.len())?;
         let keys = list(&facts.keys, |key| format!("{{{{{}}}}}", hex_list(&key.0)));
-        writeln!(out, "#define {upper}_PUBLIC_KEYS {{{keys}}}")?;
+        writeln!(out, "#define {upper}_{PUBLIC_KEYS} {{{keys}}}")?;
     }
 
     writeln!(out, "\n#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\nstruct cbm_kernel;")?;

@@ -13,6 +13,8 @@ use super::text::identifier;
 pub(super) const ARENA_BYTES: &str = "ARENA_BYTES";
 pub(super) const INTERFACE_SHAPES: &str = "INTERFACE_SHAPES";
 pub(super) const INTERFACE_ENCODING: &str = "INTERFACE_ENCODING";
+pub(super) const ROLLBACK_COUNTER: &str = "ROLLBACK_COUNTER";
+pub(super) const PUBLIC_KEYS: &str = "PUBLIC_KEYS";
 
 pub(super) const GENERATED: &str =
     "Written by `cbm embed`. Keep it with the firmware's release: `cbm validate --firmware` reads it.";
@@ -63,7 +65,7 @@ impl<'a> Facts<'a> {
         let for_updates = [
             (INTERFACE_SHAPES, Value::Word(shapes)),
             (INTERFACE_ENCODING, Value::Word(encoding.unwrap_or_default())),
-            ("ROLLBACK_COUNTER", Value::Word(counter)),
+            (ROLLBACK_COUNTER, Value::Word(counter)),
         ];
         let mut sections = vec![
             Section::new("The file, and an arena that serves each of its graphs.".into(), "", sizes),

@@ -17,7 +17,7 @@ use crate::files::{ModelFile, stem};
 use crate::flags::byte_count;
 use crate::output::Output;
 use crate::terminal::Stdout;
-use crate::{fit, keys};
+use crate::{fit, graphs, keys};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -65,7 +65,7 @@ pub(crate) fn main(args: Args, out: &mut Stdout) -> Result<()> {
         let model = file.open()?;
         fit::note_if_slow_on_cortex_m(path, &model);
         kernels.extend(kernels::needed_by(&model));
-        needed = model.graphs().map(|graph| graph.arena_len() as u64).fold(needed, u64::max);
+        needed = graphs::arena_bytes(&model).max(needed);
     }
     kernels.sort_unstable();
     kernels.dedup();

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::facts::{Data, Facts, GENERATED, Value};
+use super::facts::{Data, Facts, GENERATED, PUBLIC_KEYS, Value};
 use super::text::{hex, hex_list, list, rust_string};
 
 /// The path of a kernel, up to its name.
@@ -23,7 +23,7 @@ pub(super) fn write(out: &mut dyn Write, facts: &Facts<'_>) -> io::Result<()> {
     if !facts.keys.is_empty() {
         let keys = list(&facts.keys, |key| format!("cbm_stm32::PublicKey([{}])", hex_list(&key.0)));
         writeln!(out, "\n/// The keys to check updates with.\n{ATTRIBUTES}")?;
-        writeln!(out, "pub const PUBLIC_KEYS: &[cbm_stm32::PublicKey] = &[{keys}];")?;
+        writeln!(out, "pub const {PUBLIC_KEYS}: &[cbm_stm32::PublicKey] = &[{keys}];")?;
     }
 
     writeln!(out, "\n/// For `Session::with_kernels`. The linker drops every other kernel.\n{ATTRIBUTES}")?;

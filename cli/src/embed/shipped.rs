@@ -1,21 +1,26 @@
 //! What a shipped firmware can run, read back from the source that `cbm embed` wrote for it.
 //!
-//! It reads the constants that the compiler read, so an edit by hand to the arena or the kernels is seen too.
+//! It reads the constants that the compiler read, so an edit by hand to the arena, the kernels or the keys is seen too.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use cbm_runtime::{Model, kernels};
+use cbm_signature::PublicKey;
 use cbm_stm32::Interface;
 
-use super::facts::{ARENA_BYTES, INTERFACE_ENCODING, INTERFACE_SHAPES};
+use super::facts::{ARENA_BYTES, INTERFACE_ENCODING, INTERFACE_SHAPES, PUBLIC_KEYS, ROLLBACK_COUNTER};
 use super::{c, rust};
+use crate::graphs;
 
 pub(crate) struct Firmware {
     kernels: Vec<String>,
     arena_bytes: u64,
     interface: Interface,
+    /// Empty if it takes unsigned updates, or has its keys from elsewhere.
+    pub(crate) keys: Vec<PublicKey>,
+    pub(crate) least_counter: u32,
 }
 
 impl Firmware {
@@ -32,10 +37,16 @@ impl Firmware {
         let (arena_bytes, shapes, encoding) =
             (number(ARENA_BYTES)?, number(INTERFACE_SHAPES)?, number(INTERFACE_ENCODING)?);
         let interface = Interface { shapes: shapes as u32, encoding: (!reads_scales).then_some(encoding as u32) };
-        Ok(Self { kernels: source.lines().filter_map(kernel_in).collect(), arena_bytes, interface })
+        let keys = source.lines().find_map(key_list_in).map_or(Some(Vec::new()), keys_in).with_context(|| {
+            format!(
+                "{name}: {PUBLIC_KEYS} is not one line of 32 bytes for each key; give the file that `cbm embed` wrote"
+            )
+        })?;
+        let kernels = source.lines().filter_map(kernel_in).collect();
+        Ok(Self { kernels, arena_bytes, interface, keys, least_counter: number(ROLLBACK_COUNTER)? as u32 })
     }
 
-    /// Makes the checks of `cbm_stm32::Requirements` that depend on the firmware, with the figures in each error.
+    /// Makes the checks of `cbm_stm32::Requirements` that follow the signature's, with the figures in each error.
     pub(crate) fn check(&self, model: &Model<'_>) -> Result<()> {
         let missing: Vec<_> =
             kernels::needed_by(model).filter(|name| !self.kernels.iter().any(|has| has == name)).collect();
@@ -44,8 +55,7 @@ impl Firmware {
             "it needs kernels that the firmware lacks: {}; change the model, or ship a new firmware",
             missing.join(", ")
         );
-        let (needed, given) =
-            (model.graphs().map(|graph| graph.arena_len() as u64).max().unwrap_or(0), self.arena_bytes);
+        let (needed, given) = (graphs::arena_bytes(model), self.arena_bytes);
         ensure!(
             needed <= given,
             "it needs an arena of {needed} bytes, but the firmware's has {given}; convert it with --ram {given}, or \
@@ -58,11 +68,8 @@ impl Firmware {
             }
             Err(error) => bail!("{error}; compare both models with `cbm inspect`"),
         }
-        let is_tested = |tensor: cbm_runtime::reader::Tensor<'_>| {
-            model.self_test().is_some_and(|test| test.expected(tensor.id()).is_some())
-        };
         ensure!(
-            model.graphs().all(|graph| graph.activations().any(is_tested)),
+            model.graphs().all(graphs::has_self_test),
             "a graph has no self-test, and a device takes no update without one; convert the model again"
         );
         Ok(())
@@ -78,6 +85,22 @@ fn number_in(line: &str, constant: &str) -> Option<u64> {
     };
     let value = name.ends_with(constant).then(|| value.replace('_', ""))?;
     value.strip_prefix("0x").map_or_else(|| value.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+}
+
+/// What follows the name in `#define NAME_PUBLIC_KEYS ...` or `pub const PUBLIC_KEYS: ...`.
+fn key_list_in(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let (name, rest) = line.strip_prefix("#define ").or(line.strip_prefix("pub const "))?.split_once([' ', ':'])?;
+    name.ends_with(PUBLIC_KEYS).then_some(rest)
+}
+
+fn keys_in(list: &str) -> Option<Vec<PublicKey>> {
+    let digits = list.split(|c: char| !c.is_ascii_alphanumeric()).filter_map(|word| word.strip_prefix("0x"));
+    let bytes = digits.map(|digits| u8::from_str_radix(digits, 16).ok()).collect::<Option<Vec<_>>>()?;
+    match bytes.as_chunks() {
+        (keys @ [_, ..], []) => Some(keys.iter().copied().map(PublicKey).collect()),
+        _ => None,
+    }
 }
 
 fn kernel_in(line: &str) -> Option<String> {

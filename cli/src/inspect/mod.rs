@@ -1,5 +1,6 @@
 //! `cbm inspect`.
 
+mod details;
 mod memory;
 mod report;
 mod salvage;

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use cbm_runtime::Model;
-use cbm_runtime::format::op::{Activation, Op};
-use cbm_runtime::format::wire::U16;
+use cbm_runtime::format::limits::MAX_RECORDS;
+use cbm_runtime::format::wire::RecordHead;
 use cbm_runtime::format::{Packing, RecordFlags};
 use cbm_runtime::reader::{self, Blob, Container, Contract, Graph, Node, Record, Tensor};
 use serde::Serialize;
 
+use super::details::details;
 use super::memory::live_bytes;
 use crate::files::ModelFile;
+use crate::graphs::has_self_test;
 
 #[derive(Default, Serialize)]
 pub(super) struct Report<'a> {
@@ -152,7 +154,7 @@ impl<'a> Report<'a> {
             report.version = Some(container.version().to_string());
             report.alignment = Some(container.header().alignment.get());
             report.metadata_bytes = Some(container.header().metadata_len.get());
-            let records = container.records().take(cbm_runtime::format::limits::MAX_RECORDS as usize);
+            let records = container.records().take(MAX_RECORDS as usize);
             report.records = records.map_while(Result::ok).map(RecordReport::new).collect();
         }
         if let Some(model) = model {
@@ -200,7 +202,7 @@ impl RecordReport {
         Self {
             kind: record.kind().to_string(),
             offset: record.offset(),
-            bytes: (size_of::<cbm_runtime::format::wire::RecordHead>() + record.payload().len()) as u64,
+            bytes: (size_of::<RecordHead>() + record.payload().len()) as u64,
             known: record.kind().is_known(),
             must_understand: record.flags().contains(RecordFlags::MUST_UNDERSTAND),
             safe_to_copy: record.flags().contains(RecordFlags::SAFE_TO_COPY),
@@ -216,7 +218,6 @@ impl<'a> GraphReport<'a> {
             contract: model.contract(tensor.id()).map(ContractReport::new),
             labels: model.labels(tensor.id()).map(|labels| labels.iter().collect()),
         };
-        let is_tested = |tensor: Tensor<'_>| model.self_test().is_some_and(|test| test.expected(tensor.id()).is_some());
         let results = graph.activations().skip(graph.input_count());
         let layer = |((node, result), live_bytes): ((Node<'a>, _), _)| LayerReport {
             operator: node.op().code().to_string(),
@@ -234,7 +235,7 @@ impl<'a> GraphReport<'a> {
             name: graph.name(),
             arena_bytes: graph.arena_len() as u64,
             macs: graph.macs(),
-            has_self_test: graph.activations().any(is_tested),
+            has_self_test: has_self_test(graph),
             inputs: graph.inputs().map(edge).collect(),
             outputs: graph.outputs().map(edge).collect(),
             layers: graph.nodes().zip(results).zip(live_bytes(graph)).map(layer).collect(),
@@ -299,43 +300,4 @@ fn describe_packing(packing: Packing) -> String {
         Packing::PLAIN => packing.kind.to_string(),
         _ => format!("{} {}x{}", packing.kind, packing.output_block, packing.reduction_block),
     }
-}
-
-/// The parameters that tell one layer from another at a glance.
-fn details(node: &Node<'_>) -> String {
-    let filter = |groups: u32| {
-        let (image, weights) = node.input(0).zip(node.input(1))?;
-        let grouping = match groups {
-            1 => String::new(),
-            _ if groups == image.shape().row_len() => " depthwise".into(),
-            _ => format!(" {groups} groups"),
-        };
-        Some(format!("{}x{}{grouping}", weights.shape().get(1)?, weights.shape().get(2)?))
-    };
-    let (head, activation) = match *node.op() {
-        Op::Conv(conv) => (filter(conv.groups.get()), conv.activation),
-        Op::QConv(conv, _) => (filter(conv.groups.get()), Activation::NONE),
-        Op::MaxPool(pool) | Op::AveragePool(pool) | Op::QMaxPool(pool) | Op::QAveragePool(pool) => {
-            (Some(format!("{}x{}", pool.size[0], pool.size[1])), Activation::NONE)
-        }
-        Op::Dense(dense) => (None, dense.activation),
-        Op::Unary(activation) => (None, activation),
-        Op::Binary(binary) => (Some(binary.function.to_string()), binary.activation),
-        Op::Reduce(reduce) => (Some(reduce.function.to_string()), Activation::NONE),
-        Op::Transpose(order) => (Some(format!("{order:?}")), Activation::NONE),
-        _ => (None, Activation::NONE),
-    };
-    let pair = |name: &str, pair: [U16; 2]| match pair.map(U16::get) {
-        [1, 1] => None,
-        [down, across] if down == across => Some(format!("{name} {down}")),
-        [down, across] => Some(format!("{name} {down}x{across}")),
-    };
-    let window = node.op().window().map(|window| [pair("stride", window.stride), pair("dilation", window.dilation)]);
-    let activation = match activation {
-        Activation::RELU => Some("relu".into()),
-        _ => (!activation.is_none()).then(|| activation.function.to_string()),
-    };
-    let view = node.is_view().then(|| "view".into());
-    let parts = [head].into_iter().chain(window.into_iter().flatten()).chain([activation, view]);
-    parts.flatten().collect::<Vec<_>>().join(" ")
 }

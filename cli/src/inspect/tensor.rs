@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::report::TensorReport;
 use crate::files::ModelFile;
 use crate::statistics::Statistics;
-use crate::terminal::{Safe, Stdout, grouped, number};
+use crate::terminal::{Safe, Stdout};
+use crate::wording::{grouped, number};
 
 const VALUES_PER_LINE: usize = 8;
 

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use cbm_runtime::reader::{Graph, Tensor};
 
 use super::report::{ConstantReport, ContractReport, GraphReport, RecordReport, Report, TensorReport};
-use crate::terminal::{Safe, Stdout, count, grouped, number, row, shortened, size};
+use crate::terminal::{Safe, Stdout, row};
+use crate::wording::{count, grouped, number, shortened, size};
 
 /// `--json` has the whole of a longer name or value.
 const MOST_CHARACTERS: usize = 100;

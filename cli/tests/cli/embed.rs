@@ -118,6 +118,42 @@ fn an_update_is_held_to_the_shipped_firmware() {
 }
 
 #[test]
+fn an_update_is_held_to_the_firmwares_keys_and_counter() {
+    let sandbox = Sandbox::new();
+    for key in ["key", "spare", "stranger"] {
+        sandbox.ok(&format!("keygen -o {key}"));
+        sandbox.ok(&format!("sign digits.cbm --key {key} --counter 5 -o {key}.cbm"));
+    }
+    sandbox.ok("sign digits.cbm --key key --counter 4 -o older.cbm");
+
+    for lang in ["c", "rust"] {
+        sandbox.ok(&format!("embed key.cbm --lang {lang} --public-key key.pub --public-key spare.pub -o keyed.src"));
+        says(&sandbox.ok("validate key.cbm spare.cbm --firmware keyed.src"), &["suits the firmware; signed by key"]);
+        sandbox.refuses("validate digits.cbm --firmware keyed.src", &["not signed"]);
+        sandbox.refuses("validate older.cbm --firmware keyed.src", &["counter is 4", "at least 5"]);
+        sandbox.refuses("validate stranger.cbm --firmware keyed.src --public-key stranger.pub", &["another key"]);
+        sandbox.refuses("validate spare.cbm --firmware keyed.src --public-key key.pub", &["another key"]);
+
+        let source = String::from_utf8(sandbox.read("keyed.src")).unwrap();
+        sandbox.write("edited.src", source.replacen(", 0x", ", ", 1));
+        sandbox.refuses("validate key.cbm --firmware edited.src", &["PUBLIC_KEYS"]);
+
+        sandbox.ok(&format!("embed key.cbm --lang {lang} -o keyless.src"));
+        sandbox.ok("validate digits.cbm older.cbm --firmware keyless.src");
+        sandbox.refuses("validate older.cbm --firmware keyless.src --public-key key.pub", &["at least 5"]);
+    }
+}
+
+#[test]
+fn a_model_that_leaves_no_flash_for_the_runtime_gets_a_note() {
+    let sandbox = Sandbox::new();
+    sandbox.write_array("table.npy", [40_000], &[1u8; 40_000]);
+    sandbox.ok("convert table.npy -o table.cbm");
+    says(&sandbox.exits(0, "validate table.cbm --target stm32f103").stderr, &["table.cbm", "the runtime's code"]);
+    assert_eq!(sandbox.exits(0, "validate table.cbm --target stm32f407").stderr, "");
+}
+
+#[test]
 fn fit_is_given_for_each_block_of_memory() {
     let sandbox = Sandbox::new();
     sandbox.write("wide.cbm", echo(TensorType::new(ElementType::I8, [100 * 1024])));
