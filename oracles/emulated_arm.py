@@ -20,7 +20,7 @@ def require_same_on(cpu: str, repeat: Path, model: Path, inputs: Sequence[Array]
         qemu = ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu"]
         done = subprocess.run([*qemu, repeat, model, "1", *files], capture_output=True, check=False)
     if done.returncode or done.stdout != b"".join(array.tobytes() for array in wanted):
-        raise WrongError(done.stderr.decode() or "the bytes differ")
+        raise WrongError(f"on a {cpu}: {done.stderr.decode() or 'the bytes differ'}")
 
 
 def is_int8(source: Path) -> bool:
@@ -35,14 +35,15 @@ def main() -> int:
     parser.add_argument("corpus", type=Path)
     args = parser.parse_args()
 
-    def check(case: tuple[Path, str]) -> None:
-        source, cpu = case
+    def check(source: Path) -> None:
         inputs = [np.load(path) for path in sorted(source.parent.glob("case0/input*.npy"))]
         with args.cbm.converted(source, "--target", "rk3588") as model:
-            require_same_on(cpu, args.repeat, model, inputs, args.cbm.run(model, inputs))
+            wanted = args.cbm.run(model, inputs)
+            for cpu in CPUS:
+                require_same_on(cpu, args.repeat, model, inputs, wanted)
 
     sources = filter(is_int8, sorted(args.corpus.glob("*/model.*")))
-    cases = [(f"{source.parent.name} on a {cpu}", (source, cpu)) for source in sources for cpu in CPUS]
+    cases = [(source.parent.name, source) for source in sources]
     return 0 if all_right(check, cases, shows_right=True) else 1
 
 

@@ -1,5 +1,6 @@
 //! Every check beyond `cargo test`. `.ci/run` installs what they need.
 
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -13,23 +14,27 @@ pub(crate) struct Arguments {
     stages: Vec<Stage>,
 }
 
+/// The longest come first, so that the lanes end together.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Stage {
     /// Kernels, models and the detector on an emulated Cortex-A76 and Cortex-A53
     Aarch64,
+    /// Clippy on the fuzz targets, and a few seconds of each
+    Fuzz,
     /// Kernels, models and the C library on emulated microcontrollers
     Emulator,
     /// rustfmt, clippy, rustdoc, ruff, mypy and packaging
     Lints,
-    /// A Cortex-M0 build, links that prove no panic, and the format's tests on big-endian and 32-bit emulators and in the second reader
+    /// Cortex-M0 and Windows builds, links that prove no panic, and the format's tests on big-endian and 32-bit emulators and in the second reader
     Cross,
-    /// A few seconds of each fuzz target
-    Fuzz,
     /// Real models with known answers, from ../shared/corpus
     Corpus,
     /// Comparisons with ONNX Runtime and TFLite
     Oracles,
 }
+
+/// Most commands keep only one core busy, and some wait for another's lock on Cargo's folder.
+const LANES: usize = 3;
 
 /// How Cargo links and runs programs for the emulated Linux targets.
 const CROSS: [(&str, &str); 6] = [
@@ -57,21 +62,24 @@ impl Stage {
                 "mypy $(git ls-files '*.py')",
                 // Building the packages would take minutes. xtask needs a crate that is not published.
                 "cargo package -q --workspace --exclude xtask --locked --no-verify --allow-dirty --target-dir $WORK",
-                "export CARGO_TARGET_DIR=$TARGET/lints
-                cargo clippy -q --workspace --all-targets -- -D warnings
-                cargo clippy -q -p cbm-detect --no-default-features --all-targets -- -D warnings
-                cross clippy -p cbm-runtime --features std --target aarch64-unknown-linux-gnu -- -D warnings
+                "cargo clippy -q --workspace --all-targets -- -D warnings
+                cargo clippy -q --workspace --no-default-features --all-targets -- -D warnings",
+                "cross clippy -p cbm-runtime -p cbm-vision -p cbm-detect --no-default-features \
+                    --target aarch64-unknown-linux-gnu -- -D warnings
                 cross clippy -p cbm-runtime --target thumbv7em-none-eabihf -- -D warnings
                 cross clippy -p cbm-runtime --target thumbv6m-none-eabi -- -D warnings
-                (cd devices/stm32 && cross clippy --target thumbv7em-none-eabihf -- -D warnings)
-                (cd fuzz && cargo clippy -q --all-targets -- -D warnings)
-                RUSTDOCFLAGS='-D warnings' cargo doc -q --workspace --lib --no-deps",
+                cd devices/stm32
+                cross clippy --release --target thumbv7em-none-eabihf --target-dir $TARGET/mcu -- -D warnings",
+                "RUSTDOCFLAGS='-D warnings' cargo doc -q --workspace --lib --no-deps",
             ],
             Self::Cross => &[
                 "cross build -p cbm-reader -p cbm-runtime --target thumbv6m-none-eabi",
+                "cross check -p cbm-cli --target x86_64-pc-windows-gnu",
+                // `cargo xtask mcu` builds the same dependencies in that folder.
                 "cd devices/stm32
                 for target in thumbv7m-none-eabi thumbv7em-none-eabihf; do
-                    cross build --release -p cbm-stm32-harness --bin no_panic --features no-panic --target $target
+                    cross build --release -p cbm-stm32-harness --bin no_panic --features no-panic \
+                        --target $target --target-dir $TARGET/mcu
                 done",
                 "for target in powerpc64-unknown-linux-gnu i686-unknown-linux-gnu; do
                     cross test -p cbm-tests --target $target --test reader --test vectors --test frozen --test writer
@@ -123,19 +131,20 @@ impl Stage {
                 "python oracles/onnx_differential.py $CBM",
                 "python oracles/tflite_differential.py $CBM",
             ],
-            Self::Fuzz => &["fuzz/run 3 dev"],
+            // Clippy stands in for the compiler, since a run of its own would go through every dependency again.
+            Self::Fuzz => &["RUSTC_WORKSPACE_WRAPPER=clippy-driver CARGO_BUILD_WARNINGS=deny fuzz/run 3 dev"],
         }
     }
 
     /// Runs every command, even after one has failed, so that one run shows all that is wrong. Gives those that failed.
-    fn run(self) -> Result<Vec<&'static str>> {
+    fn run(self, cbm: Option<&Path>) -> Result<Vec<&'static str>> {
         let (work, mut failed) = (tempfile::tempdir()?, Vec::new());
         for &command in self.commands() {
             let start = Instant::now();
             let output = Command::new("bash")
                 .args(["-euo", "pipefail", "-c", &format!("{PRELUDE}\n{command}")])
                 .current_dir(crate::root())
-                .env("CBM", crate::target_dir().join("release/cbm"))
+                .envs(cbm.map(|path| ("CBM", path)))
                 .env("XTASK", std::env::current_exe()?)
                 .env("TARGET", crate::target_dir())
                 .env("WORK", work.path())
@@ -152,23 +161,17 @@ impl Stage {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let stages = if arguments.stages.is_empty() { Stage::value_variants() } else { &arguments.stages };
-    if stages.iter().any(|stage| !matches!(stage, Stage::Lints | Stage::Cross | Stage::Fuzz)) {
-        ensure!(
-            crate::cargo("build").args(["--release", "--package", "cbm-cli"]).status()?.success(),
-            "cbm did not build"
-        );
-    }
-    // Most commands keep only one core busy, so two stages run at a time.
+    let needs_cbm = stages.iter().any(|stage| !matches!(stage, Stage::Lints | Stage::Cross | Stage::Fuzz));
+    let cbm = needs_cbm.then(crate::cbm).transpose()?;
     let next = AtomicUsize::new(0);
     let lane = || {
         let mine = std::iter::from_fn(|| stages.get(next.fetch_add(1, Ordering::Relaxed)));
-        mine.map(|stage| stage.run()).collect::<Result<Vec<_>>>().map(|failed| failed.concat())
+        mine.map(|stage| stage.run(cbm.as_deref())).collect::<Result<Vec<_>>>().map(|failed| failed.concat())
     };
-    let (first, second) = std::thread::scope(|scope| {
-        let other = scope.spawn(lane);
-        (lane(), other.join().expect("a lane does not panic"))
+    let lanes = std::thread::scope(|scope| {
+        [(); LANES].map(|()| scope.spawn(lane)).map(|lane| lane.join().expect("a lane does not panic"))
     });
-    let failed = [first?, second?].concat();
+    let failed = lanes.into_iter().collect::<Result<Vec<_>>>()?.concat();
     let total: usize = stages.iter().map(|stage| stage.commands().len()).sum();
     println!("ci: {} passed, {} failed", total - failed.len(), failed.len());
     ensure!(failed.is_empty(), "these failed:\n{}", failed.join("\n"));

@@ -17,6 +17,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 /// Developer commands for CBM.
@@ -70,6 +71,17 @@ fn root() -> &'static Path {
 fn target_dir() -> PathBuf {
     let chosen = env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
     chosen.unwrap_or_else(|| root().join("target"))
+}
+
+/// The `cbm` command: the one that `CBM` names, or else a release build.
+fn cbm() -> Result<PathBuf> {
+    if let Some(path) = env::var_os("CBM") {
+        return Path::new(&path).canonicalize().context("CBM does not name a file");
+    }
+    let mut build = cargo("build");
+    build.args(["--release", "--package", "cbm-cli", "--target-dir"]).arg(target_dir());
+    ensure!(build.status().context("cannot start cargo")?.success(), "cbm did not build");
+    Ok(target_dir().join("release/cbm"))
 }
 
 /// Cargo, at the root of the repository.

@@ -28,15 +28,13 @@ struct Workshop {
 
 impl Workshop {
     fn new() -> Result<Self> {
-        let build =
-            |mut cargo: Command, line: &str| run(cargo.args(words(line)).arg("--target-dir").arg(crate::target_dir()));
-        build(crate::cargo("build"), "--release --package cbm-cli")?;
-        let library = "--package cbm-capi --profile firmware --crate-type staticlib";
-        build(crate::cross_cargo("rustc"), &format!("{library} --target {RUST_TARGET}"))
+        let mut cargo = crate::cross_cargo("rustc");
+        cargo.args(words("--package cbm-capi --profile firmware --crate-type staticlib"));
+        run(cargo.args(["--target", RUST_TARGET, "--target-dir"]).arg(crate::target_dir()))
             .with_context(|| format!("the library needs `rustup target add {RUST_TARGET}`"))?;
         Ok(Self {
             folder: TempDir::new()?,
-            cbm: crate::target_dir().join("release/cbm"),
+            cbm: crate::cbm()?,
             library: crate::target_dir().join(RUST_TARGET).join("firmware/libcbm.a"),
         })
     }
