@@ -75,3 +75,9 @@ fn an_ambiguous_output_is_shown_as_numbers_with_a_note() {
     says(&outcome.stderr, &["boxes are not decoded", "--labels"]);
     sandbox.refuses("run toy.cbm -i photo.png --draw out.png", &["--labels"]);
 }
+
+#[test]
+fn box_flags_are_refused_with_classes() {
+    let refusal = Sandbox::new().exits(2, "run digits.cbm --input three.npy --classes three.npy --draw out.png");
+    says(&refusal.stderr, &["--classes", "--draw"]);
+}
