@@ -3,7 +3,7 @@
 use cbm_runtime::Needs;
 use cbm_runtime::format::op::*;
 use cbm_runtime::format::plan::Overlap;
-use cbm_runtime::format::{ElementType, Packing, TensorType};
+use cbm_runtime::format::{ElementType, Packing, Shape, TensorType};
 use cbm_writer::{Constant, Error, Goal, GraphBuilder, Handle, Plan};
 use fastrand::Rng;
 
@@ -33,11 +33,14 @@ pub(crate) fn build(
     let spare = |rng: &mut Rng| if lead.is_some() { 0 } else { pick(rng, &[0, 0, 1, 4]) };
     let sources = subject.activations.iter().map(|ty| graph.input(with_row_len(ty, ty.shape.row_len() + spare(rng))));
     let sources = sources.collect::<Result<Vec<_>, _>>()?;
-    let neighbour = Some(spare(rng)).filter(|&channels| channels > 0);
+    let is_filter = matches!(op, Op::Conv(_) | Op::Dense(_) | Op::QConv(..) | Op::QDense(..));
+    let may_be_followed = is_filter && lead.is_none() && most_followers > 0;
+    let has_depthwise =
+        may_be_followed && matches!((op, &*types[1].shape), (Op::Conv(_), [_, 1, 1, _])) && rng.u8(..4) > 0;
+    let followers = if may_be_followed && !has_depthwise { rng.usize(..=most_followers) } else { 0 };
+    let neighbour = Some(spare(rng)).filter(|&channels| channels > 0 && !has_depthwise);
     let like_output = |channels| graph.input(with_row_len(&output_type, channels));
     let neighbour = neighbour.map(like_output).transpose()?;
-    let is_filter = matches!(op, Op::Conv(_) | Op::Dense(_) | Op::QConv(..) | Op::QDense(..));
-    let followers = if is_filter && lead.is_none() && most_followers > 0 { rng.usize(..=most_followers) } else { 0 };
     let residual = (followers > 0).then(|| graph.input(output_type)).transpose()?;
 
     let mut inputs = Vec::new();
@@ -66,6 +69,9 @@ pub(crate) fn build(
     // The filter's own input is a residual too, if it has the type, and then may not be overwritten early.
     let residuals: Vec<_> =
         residual.into_iter().chain((types[0].shape == output_type.shape).then_some(inputs[0])).collect();
+    if has_depthwise {
+        output = follow_with_depthwise(rng, &mut graph, output, needs)?;
+    }
     for _ in 0..followers {
         let residual = pick(rng, &residuals);
         output = follow(rng, &mut graph, output, residual)?;
@@ -83,8 +89,15 @@ pub(crate) fn build(
 }
 
 /// Adds an elementwise node that keeps the type, and that a filter may run together with itself.
-fn follow(rng: &mut Rng, graph: &mut GraphBuilder<'_, '_>, x: Handle, residual: Handle) -> Result<Handle, Error> {
-    let (ty, both) = (graph.type_of(x)?, pick(rng, &[[x, residual], [residual, x]]));
+fn follow(rng: &mut Rng, graph: &mut GraphBuilder<'_, '_>, x: Handle, mut residual: Handle) -> Result<Handle, Error> {
+    let ty = graph.type_of(x)?;
+    if ty.element.is_float() && rng.u8(..3) == 0 {
+        residual = graph.constant(floats(
+            rng,
+            Shape::new((1..ty.shape.rank()).map(|_| 1).chain([ty.shape.row_len()])).expect("the rank is the same"),
+        ))?;
+    }
+    let both = pick(rng, &[[x, residual], [residual, x]]);
     let table = Constant::collect([256], (0..256).map(|_| rng.i8(..)));
     let (half, output) = (Rescale::new(1 << 30, 0), Rescale::new(rng.i32(1 << 30..), -19));
     let add = QAdd { a: half, b: Rescale::new(rng.i32(1 << 30..), -1), output, clamp: Clamp::default(), subtract: 0 };
@@ -97,6 +110,31 @@ fn follow(rng: &mut Rng, graph: &mut GraphBuilder<'_, '_>, x: Handle, residual: 
             graph.quantized_node(Op::Lookup, &[x, table], ty.quantization)
         }
     }
+}
+
+/// Adds a depthwise layer, which a pointwise one may run together with itself.
+fn follow_with_depthwise(
+    rng: &mut Rng,
+    graph: &mut GraphBuilder<'_, '_>,
+    x: Handle,
+    needs: NeedsOf,
+) -> Result<Handle, Error> {
+    let (ty, taps) = (graph.type_of(x)?, pick(rng, &[3u16, 3, 5]));
+    let (channels, stride) = (ty.shape.row_len(), [pick(rng, &[1u16, 2]).into(); 2]);
+    let pad_before = [(); 2].map(|()| pick(rng, &[0, taps / 2, taps / 2, taps + 1]).into());
+    let window = Window { pad_before, pad_after: [(taps - 1).into(); 2], stride, ..Window::default() };
+    let activation = pick(rng, &[Activation::RELU, Activation::of(UnaryFn::SILU)]);
+    let op = Op::Conv(Conv { window, groups: channels.into(), activation });
+    let shapes = [Shape::from([channels, taps.into(), taps.into(), 1]), [channels].into()];
+    let types = [ty, ty.with_shape(shapes[0]), ty.with_shape(shapes[1])];
+    let packing = needs(&op, &types, &op.output_type(types.into_iter().map(Operand::constant), None)?).packing;
+    let [weights, bias] = shapes.map(|shape| floats(rng, shape));
+    let inputs = [x, graph.constant(weights.packed(packing)?)?, graph.constant(bias)?];
+    graph.node(op, &inputs)
+}
+
+fn floats(rng: &mut Rng, shape: Shape) -> Constant<'static> {
+    Constant::collect(shape, (0..shape.elements()).map(|_| rng.f32() / 2.0 - 0.25))
 }
 
 fn with_row_len(ty: &TensorType, len: u32) -> TensorType {

@@ -14,6 +14,7 @@ pub(crate) fn random(rng: &mut Rng) -> Subject {
     let op = match maker.rng.u8(..24) {
         0..9 => maker.wide_convolution(element),
         9 if maker.rng.bool() => maker.winograd(element),
+        9 => maker.expansion(),
         10..12 => maker.wide_dense(element),
         12 => maker.mat_mul(),
         13..16 => maker.elementwise(element),
@@ -61,6 +62,16 @@ impl Maker<'_> {
         let shifts = self.weights(element, [outputs, 3, 3, inputs].into());
         let [pad_before, pad_after] = [(); 2].map(|()| [(); 2].map(|()| pick(self.rng, &[0u16, 1, 1, 3]).into()));
         self.convolution_of(element, Window { pad_before, pad_after, ..Window::default() }, 1, &shifts)
+    }
+
+    /// A pointwise layer that widens an image, which may be too large for one band.
+    fn expansion(&mut self) -> OwnedOp {
+        let [height, width] = pick(self.rng, &[[7, 7], [14, 13], [14, 13], [9, 20], [9, 20], [30, 75]]);
+        let (inputs, outputs) = (pick(self.rng, &[3, 8]), pick(self.rng, &[56, 64, 77]));
+        let images = if height < 30 { self.rng.u32(1..3) } else { 1 };
+        self.activation(ElementType::F32, [images, height, width, inputs].into());
+        self.weights(ElementType::F32, [outputs, 1, 1, inputs].into());
+        self.convolution_of(ElementType::F32, Window::default(), 1, &[])
     }
 
     fn convolution_of(&mut self, element: ElementType, window: Window, groups: u32, shifts: &[i8]) -> OwnedOp {

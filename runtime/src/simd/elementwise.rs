@@ -100,19 +100,25 @@ impl<'f> Function<'f> {
             // SAFETY: the caller's promise.
             Self::Unary(activation) => unsafe { activate(v, &activation, plane) },
             Self::Binary(Binary { function, activation }) => {
-                let ([lowest, highest], rest) = split(activation);
-                map!(|a: V::Floats, b| -> V::Floats {
-                    let result = match function {
-                        BinaryFn::ADD => v.add(a, b),
-                        BinaryFn::SUB => v.sub(a, b),
-                        BinaryFn::MUL => v.mul(a, b),
-                        BinaryFn::DIV => v.div(a, b),
-                        BinaryFn::MIN => min(v, a, b),
-                        BinaryFn::MAX => max(v, a, b),
-                        _ => v.if_less(a, v.splat(0.0), v.mul(a, b), a),
-                    };
-                    v.clip(result, v.splat(lowest), v.splat(highest))
-                });
+                let ([lowest, highest], mut rest) = split(activation);
+                let clipped = inlined!(move |x| v.clip(x, v.splat(lowest), v.splat(highest)));
+                // The common ones have loops of their own.
+                match function {
+                    BinaryFn::ADD => map!(|a: V::Floats, b| -> V::Floats { clipped(v.add(a, b)) }),
+                    BinaryFn::MUL => map!(|a: V::Floats, b| -> V::Floats { clipped(v.mul(a, b)) }),
+                    BinaryFn::PRELU => {
+                        map!(|a: V::Floats, b| -> V::Floats { v.if_less(a, v.splat(0.0), v.mul(a, b), a) });
+                        rest = activation;
+                    }
+                    _ => map!(|a: V::Floats, b| -> V::Floats {
+                        clipped(match function {
+                            BinaryFn::SUB => v.sub(a, b),
+                            BinaryFn::DIV => v.div(a, b),
+                            BinaryFn::MIN => min(v, a, b),
+                            _ => max(v, a, b),
+                        })
+                    }),
+                }
                 if !rest.is_none() {
                     let Plane { starts: [start, ..], rows, columns } = *plane;
                     // SAFETY: these are the floats that were just written.

@@ -26,7 +26,7 @@ impl<'s> Step<'s> {
         Self {
             function,
             starts: tensors.map(|tensor| tensor.start),
-            pitches: tensors.map(|tensor| tensor.pitch as isize),
+            pitches: tensors.map(|tensor| if tensor.rows == 1 { 0 } else { tensor.pitch as isize }),
             element_sizes: tensors.map(|tensor| tensor.element_size() as isize),
         }
     }
@@ -87,12 +87,15 @@ impl Epilogue<'_> {
 fn take_on<'n>(node: &Node<'n>, x: &Tensor<'_>, steps: &mut [Option<Step<'n>>]) -> usize {
     let mut earlier = [None::<PerOperand<Tensor<'n>>>; MOST_STEPS];
     let mut next = |index: usize| {
-        let Follower { op, output, inputs } = (node.followers)(index)?;
+        let Follower { op, output, inputs, .. } = (node.followers)(index)?;
         let function = Function::new(&op, &inputs, &output)?;
         let (output, a) = (node.locate(output)?, node.locate(inputs[0])?);
         let tensors = [output, a, if function.is_binary() { node.locate(inputs[1])? } else { a }];
         let suits = |tensor: &Tensor<'_>| {
-            tensor.dims() == node.output.dims()
+            let is_per_channel = tensor.operand.constant.is_some()
+                && tensor.rows == 1
+                && tensor.dims().last() == node.output.dims().last();
+            (is_per_channel || tensor.dims() == node.output.dims())
                 && tensor.is_in_step_with(&node.output)
                 && earlier.iter().flatten().flatten().all(|other| tensor.is_in_step_with(other))
         };

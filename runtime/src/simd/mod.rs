@@ -27,7 +27,7 @@ mod tests;
 
 pub use instruction_set::InstructionSet;
 pub(crate) use node::{Follower, Followers};
-pub(crate) use tasks::Crew;
+pub(crate) use tasks::{Crew, Homes};
 
 use self::isa::Isa;
 use self::node::Node;

@@ -3,6 +3,7 @@
 use super::isa::{BLOCK_STEP, Isa, LANES, copy, enter, load, store};
 use super::node::{Address, Node, steps};
 use super::plane::{Axis, Plane, Walk};
+use super::tasks::share_stretches;
 use crate::format::limits::MAX_RANK;
 use crate::format::op::{Op, Pad, PadMode};
 
@@ -53,31 +54,59 @@ pub(super) fn concat<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     Some(())
 }
 
-/// Constant padding: all is filled, and then the input is copied in.
+/// Constant padding. Each stretch of output lines is filled, and then given its inputs while it is in the cache.
 pub(super) fn pad<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     let (Op::Pad(Pad { mode: PadMode::CONSTANT, value }, margins), x, output) = (node.op, node.input(0)?, node.output)
     else {
         return None;
     };
-    let mut pattern = [0; 4 * BLOCK_STEP];
+    let (size, mut pattern) = (output.element_size(), [0; 4 * BLOCK_STEP]);
     pattern
-        .chunks_exact_mut(output.element_size())
-        .for_each(|element| element.iter_mut().zip(value).for_each(|(to, from)| *to = from));
-    let (rows, len) =
-        if output.is_dense() { (1, output.rows * output.row_bytes()) } else { (output.rows, output.row_bytes()) };
-    // SAFETY: each piece lies in a row of the output. By the operator's rules, the input fits inside the margins.
-    unsafe {
-        enter!(v, {
-            for row in 0..rows {
-                for at in (0..len).step_by(pattern.len()) {
-                    copy::<V>(pattern.as_ptr(), output.row(row).add(at), pattern.len().min(len - at));
+        .as_chunks_mut()
+        .0
+        .fill(core::array::from_fn::<_, 8, _>(|byte| value.get(byte % size).copied().unwrap_or(0)));
+    let rank = margins.len();
+    // A line is the last two axes.
+    let before = |axis: usize| margins.get(axis).map_or(0, |margin| margin.before.get() as usize);
+    let [x_rows, rows] =
+        [&x, &output].map(|tensor| tensor.dims().get(rank.wrapping_sub(2)).map_or(1, |&dim| dim as usize));
+    let corner = before(rank.wrapping_sub(2)) * output.pitch + before(rank.wrapping_sub(1)) * size;
+    let mut sources = [(0, 0, 0); MAX_RANK];
+    for (source, (axis, (&x_len, &len))) in
+        sources.iter_mut().zip(x.dims().iter().zip(output.dims()).enumerate().rev().skip(2))
+    {
+        *source = (before(axis), x_len as usize, len as usize);
+    }
+    let source_of = |line: usize| {
+        let (mut rest, mut source, mut step) = (line, 0, x_rows);
+        for &(before, x_len, len) in sources.iter().take(rank.saturating_sub(2)) {
+            source += step * Some((rest % len).wrapping_sub(before)).filter(|&index| index < x_len)?;
+            (rest, step) = (rest / len, step * x_len);
+        }
+        Some(source)
+    };
+    let (runs, run) = if output.is_dense() { (1, rows * output.row_bytes()) } else { (rows, output.row_bytes()) };
+    let is_joined = x.is_dense() && x.row_bytes() == output.pitch;
+    let (x_runs, x_run) = if is_joined { (1, x_rows * x.row_bytes()) } else { (x_rows, x.row_bytes()) };
+    share_stretches(node.workers(output.rows * output.row_bytes() / LANES * 2), output.rows / rows, &|lines| {
+        // SAFETY: each piece lies in a row of this task's. By the operator's rules, the input fits inside the margins.
+        enter!(v, unsafe {
+            for line in lines {
+                let to = output.row(line * rows);
+                for to in (0..runs).map(|row| to.add(row * output.pitch)) {
+                    for at in (0..run).step_by(pattern.len()) {
+                        copy::<V>(pattern.as_ptr(), to.add(at), pattern.len().min(run - at));
+                    }
+                }
+                if let Some(first) = source_of(line) {
+                    for row in 0..x_runs {
+                        copy::<V>(x.row(first + row), to.add(corner + row * output.pitch), x_run);
+                    }
                 }
             }
-        });
-        let corner =
-            margins.iter().zip(output.steps()).map(|(margin, step)| margin.before.get() as usize * step as usize).sum();
-        transfer(v, node, x.dims(), (x.start, x.steps()), (Address(output.start.at(corner)), output.steps()))
-    }
+        })
+    });
+    Some(())
 }
 
 /// Copies the element at each index into `dims`.

@@ -87,18 +87,27 @@ pub(crate) struct Follower<'f> {
     pub(crate) op: Op<'f>,
     pub(crate) output: Operand<'f>,
     pub(crate) inputs: [Operand<'f>; 2],
+    /// That of a convolution.
+    bias: Option<&'f [u8]>,
 }
 
 impl<'f> Follower<'f> {
-    /// `None` unless the node works element by element.
+    /// `None` unless the node works element by element, or is a grouped convolution that alone reads the node before it.
     pub(crate) fn of(model: &Model<'f>, node: &cbm_reader::Node<'f>) -> Option<Self> {
-        if node.is_view() || !Function::may_be(node.op()) {
-            return None;
-        }
-        let operand = |id| Operand::of(model, id, &|| Some(model.blob_of(id)?.bytes_skipping_checksum()));
-        let first = operand(node.input_id(0)?)?;
+        let data = |id| Some(model.blob_of(id)?.bytes_skipping_checksum());
+        let (x, output) = (node.input_id(0)?, node.output());
+        let bias = match node.op() {
+            Op::Conv(conv) if conv.groups.get() > 1 => {
+                let is_last_reader = x.0 + 1 == output.0 && model.plan_entry(x)?.live_until.get() == output.0;
+                Some(data(node.input_id(2)?).filter(|_| is_last_reader)?)
+            }
+            op if Function::may_be(op) && !node.is_view() => None,
+            _ => return None,
+        };
+        let operand = |id| Operand::of(model, id, &|| data(id));
+        let first = operand(x)?;
         let inputs = [first, node.input_id(1).map_or(Some(first), operand)?];
-        Some(Self { op: *node.op(), output: operand(node.output())?, inputs })
+        Some(Self { op: *node.op(), output: operand(output)?, inputs, bias })
     }
 }
 
@@ -112,7 +121,7 @@ pub(super) struct Node<'n> {
     pub(super) scratch: Address,
     pub(super) scratch_len: usize,
     pub(super) followers: &'n Followers<'n>,
-    crew: Crew,
+    pub(super) crew: Crew,
     inputs: &'n dyn Fn(usize) -> Option<Operand<'n>>,
     data: &'n dyn Fn(usize) -> Option<&'n [u8]>,
     arena: (Address, usize),
@@ -138,6 +147,20 @@ impl<'n> Node<'n> {
             inputs: call.inputs,
             data: call.data,
             arena,
+        })
+    }
+
+    /// Lends `run` the next node, if that is a convolution which alone reads this one's output. It has no scratch.
+    pub(super) fn lend_next_filter<R>(&self, run: impl FnOnce(&Node<'_>) -> Option<R>) -> Option<R> {
+        let Follower { op, output, inputs, bias } = (self.followers)(0).filter(|next| next.bias.is_some())?;
+        run(&Node {
+            op,
+            output: self.locate(output)?,
+            scratch_len: 0,
+            followers: &|_| None,
+            inputs: &|index| inputs.get(index).copied(),
+            data: &|index| bias.filter(|_| index == 2),
+            ..*self
         })
     }
 

@@ -1,9 +1,8 @@
 //! Operators that make each output row from input rows which a table names: gathering and resizing.
 
-use super::isa::{Isa, LANES, copy, enter, inlined, load, store};
+use super::isa::{Isa, LANES, copy, enter, inlined, keep_as_written, load, store};
 use super::node::{Node, Tensor};
 use super::tasks::share_stretches;
-use crate::format::Element;
 use crate::format::op::{Clamp, Op};
 use crate::kernels::movement::gathered_index;
 use crate::kernels::resample::{clamped, neighbours};
@@ -32,15 +31,17 @@ impl<'a> Along<'a> {
         v: V,
         node: &Node<'_>,
         cost: usize,
-        visit: impl Fn(usize, usize, usize) -> Option<()> + Sync,
+        visit: impl Fn(usize, usize, usize) -> Option<()> + Copy + Sync,
     ) {
         let workers = node.workers(self.output.rows * self.output.row_bytes().div_ceil(4 * LANES) * cost);
         share_stretches(workers, self.output.rows / self.inner, &|slabs| {
             enter!(v, {
-                let (mut outer, mut index) = (slabs.start / self.lens[1], slabs.start % self.lens[1]);
+                // Copies, since the compiler cannot tell that no output lies on the originals.
+                let (visit, Self { lens, inner, .. }) = (visit, *self);
+                let (mut outer, mut index) = (slabs.start / lens[1], slabs.start % lens[1]);
                 for slab in slabs {
-                    visit(index, outer * self.lens[0] * self.inner, slab * self.inner);
-                    (outer, index) = if index + 1 == self.lens[1] { (outer + 1, 0) } else { (outer, index + 1) };
+                    visit(index, outer * lens[0] * inner, slab * inner);
+                    (outer, index) = if index + 1 == lens[1] { (outer + 1, 0) } else { (outer, index + 1) };
                 }
             });
         });
@@ -73,34 +74,40 @@ pub(super) fn gather<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
 pub(super) fn interpolate<V: Isa>(v: V, node: &Node<'_>) -> Option<()> {
     let Op::Interpolate(along) = node.op else { return None };
     let (along, taps) = (Along::new(node, along.axis)?, node.operand(1)?.row_len());
-    let (indices, weights) = (node.constant(1)?, node.constant(2)?);
+    let (indices, weights) = (node.constant(1)?.as_chunks().0, node.constant(2)?.as_chunks().0);
     let Along { x, output, lens: [len, _], inner } = along;
     let (rows, bytes) =
         if x.is_dense() && output.is_dense() { (1, inner * x.row_bytes()) } else { (inner, x.row_bytes()) };
-    along.each(
-        v,
-        node,
-        4 * taps,
-        #[inline(always)]
-        |index, from, to| {
-            for row in 0..rows {
-                let tap = inlined!(|tap: usize| {
-                    let source = x.row(from + clamped(i32::at(indices, index * taps + tap)?, len) * inner + row);
-                    Some((source.cast_const(), f32::at(weights, index * taps + tap)?))
-                });
-                // SAFETY: indices are clamped to the axis, and the row is this task's.
-                unsafe {
-                    if taps == 2 {
-                        let both = [tap(0)?, tap(1)?];
-                        blend(v, inlined!(|tap: usize| both.get(tap).copied()), 2, output.row(to + row), bytes)?;
-                    } else {
-                        blend(v, tap, taps, output.row(to + row), bytes)?;
+    // Each use is compiled on its own, knowing what it can of the rows and the taps.
+    macro_rules! blend_each {
+        ($rows:expr, $taps:expr) => {
+            along.each(
+                v,
+                node,
+                4 * taps,
+                #[inline(always)]
+                move |index, from, to| {
+                    let (indices, weights) =
+                        (indices.get(index * $taps..)?.get(..$taps)?, weights.get(index * $taps..)?.get(..$taps)?);
+                    for row in 0..$rows {
+                        let tap = inlined!(|tap: usize| {
+                            let source =
+                                x.row(from + clamped(i32::from_le_bytes(*indices.get(tap)?), len) * inner + row);
+                            Some((source.cast_const(), f32::from_le_bytes(*weights.get(tap)?)))
+                        });
+                        // SAFETY: indices are clamped to the axis, and the row is this task's.
+                        unsafe { blend(v, tap, $taps, output.row(to + row), bytes)? };
                     }
-                }
-            }
-            Some(())
-        },
-    );
+                    Some(())
+                },
+            )
+        };
+    }
+    if [rows, taps] == [1, 2] {
+        blend_each!(1, 2)
+    } else {
+        blend_each!(rows, taps)
+    }
     Some(())
 }
 
@@ -116,17 +123,29 @@ unsafe fn blend<V: Isa>(
     to: *mut u8,
     bytes: usize,
 ) -> Option<()> {
-    let vector = size_of::<V::Floats>();
-    for at in (0..bytes.div_ceil(vector)).map(|index| index * vector) {
-        let (mut sum, left) = (v.splat(0.0), (bytes - at).min(vector));
-        // SAFETY: each access ends with its run.
-        unsafe {
+    let (piece, vector) = (size_of::<V::Piece>(), size_of::<V::Floats>());
+    macro_rules! sum {
+        (|$source:ident| $value:expr) => {{
+            let mut sum = v.splat(0.0);
             for index in 0..taps {
-                let (source, weight) = tap(index)?;
-                let value = if left == vector { load(source.add(at)) } else { v.load_first(source.add(at), left) };
-                sum = v.mul_add(v.splat(weight), value, sum);
+                let ($source, weight) = tap(index)?;
+                sum = v.mul_add(v.splat(weight), $value, sum);
             }
-            if left == vector { store(to.add(at), sum) } else { v.store_part(to.add(at), sum, 0..left) }
+            sum
+        }};
+    }
+    // SAFETY: each access ends with its run.
+    unsafe {
+        let mut at = 0;
+        while at + vector <= bytes {
+            store(to.add(at), sum!(|source| load(source.add(at))));
+            at += vector;
+            keep_as_written();
+        }
+        if at + piece == bytes {
+            store(to.add(at), v.piece(sum!(|source| v.of_piece(load(source.add(at))))));
+        } else if at < bytes {
+            v.store_part(to.add(at), sum!(|source| v.load_first(source.add(at), bytes - at)), 0..bytes - at);
         }
     }
     Some(())

@@ -3,6 +3,8 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
+use super::node::Address;
+
 /// More threads than this share their queues.
 const MOST_QUEUES: usize = 16;
 
@@ -12,6 +14,29 @@ pub(crate) struct Crew {
     pub(crate) threads: usize,
     /// The vector operations that repay the waking of one.
     pub(crate) least_work: usize,
+    /// Their own memory, if there are several.
+    pub(crate) homes: Option<Homes>,
+}
+
+/// Memory for each thread of a pool. Scratch lies elsewhere for each node, so its lines are often in another core's cache.
+#[derive(Clone, Copy)]
+pub(crate) struct Homes(Address);
+
+impl Homes {
+    /// The bytes of each.
+    pub(crate) const LEN: usize = 384 << 10;
+
+    /// # Safety
+    /// The memory must be aligned to a cache line, have a home for each thread of the pool, and serve nothing else.
+    /// Only that pool's threads may use this value, while the memory lasts.
+    pub(crate) unsafe fn new(start: *mut u8) -> Self {
+        Self(Address(start))
+    }
+
+    /// This thread's. A task forks no other, so no two tasks have one at a time.
+    pub(super) fn mine(self) -> Option<*mut u8> {
+        Some(self.0.at(rayon_core::current_thread_index()? * Self::LEN))
+    }
 }
 
 /// On a cache line of its own.

@@ -4,7 +4,7 @@ use rayon_core::ThreadPool;
 
 use super::Threads;
 use crate::call::Call;
-use crate::simd::{Crew, Followers};
+use crate::simd::{Crew, Followers, Homes};
 use crate::{InstructionSet, Session};
 
 /// A graph with fewer multiply-accumulates than this ends before another thread could wake.
@@ -27,7 +27,7 @@ impl<'a> Engine<'a> {
     /// The pool that a run must move to, unless this thread is one of its own.
     pub(crate) fn pool_to_enter(&self) -> Option<&'a ThreadPool> {
         let threads = self.threads.filter(|_| self.instruction_set != InstructionSet::PORTABLE)?;
-        threads.pool().filter(|pool| pool.current_thread_index().is_none())
+        threads.pool().map(|pool| &pool.threads).filter(|pool| pool.current_thread_index().is_none())
     }
 
     /// Runs a node on a vector kernel, or writes nothing and gives `None`.
@@ -35,9 +35,12 @@ impl<'a> Engine<'a> {
     /// It may run some of the followers as well, and gives how many.
     pub(crate) fn run<'c>(&self, call: &mut Call<'c>, followers: &'c Followers<'c>) -> Option<usize> {
         let pool = self.threads.and_then(|threads| threads.pool.get()?.as_ref());
-        let current_pool = pool.filter(|pool| pool.current_thread_index().is_some());
-        let threads = current_pool.map_or(1, ThreadPool::current_num_threads);
-        self.instruction_set.run(call, followers, Crew { threads, least_work: self.least_work })
+        let pool = pool.filter(|pool| pool.threads.current_thread_index().is_some());
+        let threads = pool.map_or(1, |pool| pool.threads.current_num_threads());
+        // SAFETY: the pool mapped that many homes, and the node runs on its threads.
+        #[allow(unsafe_code)]
+        let homes = pool.map(|pool| unsafe { Homes::new(pool.homes.as_mut_ptr()) });
+        self.instruction_set.run(call, followers, Crew { threads, least_work: self.least_work, homes })
     }
 }
 

@@ -8,8 +8,11 @@ use std::sync::OnceLock;
 use std::vec::Vec;
 
 pub(crate) use engine::Engine;
+use memmap2::{MmapMut, MmapRaw};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 pub use sysfs::{MemoryClock, Sysfs};
+
+use crate::simd::Homes;
 
 /// A pool of threads, for [`Session::set_threads`](crate::Session::set_threads). Sessions may share one.
 ///
@@ -25,7 +28,14 @@ pub struct Threads {
     count: usize,
     sysfs: Sysfs,
     /// `None` inside if the system would not start them, so that the caller's thread does the work.
-    pool: OnceLock<Option<ThreadPool>>,
+    pool: OnceLock<Option<Pool>>,
+}
+
+#[derive(Debug)]
+struct Pool {
+    threads: ThreadPool,
+    /// The memory of their [`Homes`], which only they touch.
+    homes: MmapRaw,
 }
 
 impl Threads {
@@ -63,13 +73,15 @@ impl Threads {
         self.pool();
     }
 
-    fn pool(&self) -> Option<&ThreadPool> {
+    fn pool(&self) -> Option<&Pool> {
         let start = || {
             let big_cores: Option<Vec<_>> =
                 self.sysfs.big_cores(&affinity::allowed()).filter(|big| big.len() >= self.count);
             let builder =
                 ThreadPoolBuilder::new().num_threads(self.count).thread_name(|index| std::format!("cbm-{index}"));
-            builder.start_handler(move |_| big_cores.iter().for_each(|cores| affinity::keep_to(cores))).build().ok()
+            let builder = builder.start_handler(move |_| big_cores.iter().for_each(|cores| affinity::keep_to(cores)));
+            let homes = MmapMut::map_anon(self.count.checked_mul(Homes::LEN)?).ok()?.into();
+            Some(Pool { threads: builder.build().ok()?, homes })
         };
         self.pool.get_or_init(|| (self.count > 1).then(start)?).as_ref()
     }

@@ -33,7 +33,7 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
         windows: Windows<'_, ROWS>,
     ) -> [[Self::Sum; BLOCKS]; ROWS];
 
-    /// As [`Isa::first_half`].
+    /// Keeps only what [`Isa::piece`] does.
     #[inline(always)]
     fn first_half(_: V, sum: Self::Sum) -> Self::Sum {
         sum
@@ -64,19 +64,9 @@ pub(super) trait Arithmetic<V: Isa>: Copy + Sync {
 pub(super) trait Untiled<V: Isa>: Arithmetic<V> {
     /// A vector of weights.
     type Tap: Copy;
-    /// Four vectors of inputs, or of weights with no zero point, that lie one under another.
-    type Column: Copy;
-
-    /// Whether the registers hold a column, and the sums of two lines of sliding windows.
-    const HAS_ROOM_FOR_TWO_LINES: bool;
 
     fn tap(&self, v: V, weights: Self::Vector) -> Self::Tap;
     fn multiply_add(v: V, x: Self::Vector, tap: Self::Tap, sum: Self::Sum) -> Self::Sum;
-    fn column(v: V, vectors: [Self::Vector; 4]) -> Self::Column;
-    /// Adds the products of three vectors from `first` on. The other vector of weights must be zeros.
-    fn multiply_add_column(v: V, first: usize, x: Self::Column, weights: Self::Column, sum: Self::Sum) -> Self::Sum;
-    /// Takes from a bias what a column's products will add too much.
-    fn corrected_for_column(v: V, bias: Self::Sum, weights: Self::Column) -> Self::Sum;
     fn add(v: V, a: Self::Sum, b: Self::Sum) -> Self::Sum;
 
     /// The products of one row of inputs, as they are stored, and weights with no zero point.
@@ -113,12 +103,13 @@ pub(super) fn bytes_of<T>(block: usize, channels: &Range<usize>) -> Range<usize>
 #[derive(Clone, Copy)]
 pub(super) struct Float<'n> {
     bias: &'n [u8],
-    limits: [f32; 2],
+    /// Those of its clip, if it has one.
+    limits: Option<[f32; 2]>,
 }
 
 impl<'n> Float<'n> {
     /// Sums alone, with no bias and no activation.
-    pub(super) const PLAIN: Self = Self { bias: &[], limits: [f32::NEG_INFINITY, f32::INFINITY] };
+    pub(super) const PLAIN: Self = Self { bias: &[], limits: None };
 
     /// Also gives what is still to be applied to stored outputs.
     pub(super) fn new(node: &Node<'n>) -> Option<(Self, Activation)> {
@@ -128,7 +119,12 @@ impl<'n> Float<'n> {
             _ => return None,
         };
         let (limits, rest) = split(activation);
-        Some((Self { bias, limits }, rest))
+        Some((Self { bias, limits: Some(limits).filter(|_| rest != activation) }, rest))
+    }
+
+    /// The same, for outputs whose channel zero is this one's `first`.
+    pub(super) fn starting_at(self, first: usize) -> Self {
+        Self { bias: self.bias.get(first * STEP..).unwrap_or_default(), ..self }
     }
 }
 
@@ -152,13 +148,16 @@ impl<V: Isa> Arithmetic<V> for Float<'_> {
 
     #[inline(always)]
     fn first_half(v: V, sum: V::Floats) -> V::Floats {
-        v.first_half(sum)
+        v.of_piece(v.piece(sum))
     }
 
     #[inline(always)]
     fn finish<const ROWS: usize>(&self, v: V, mut sums: [V::Floats; ROWS], _: &()) -> [V::Floats; ROWS] {
-        for sum in &mut sums {
-            *sum = v.clip(*sum, v.splat(self.limits[0]), v.splat(self.limits[1]));
+        if let Some([lowest, highest]) = self.limits {
+            keep_as_written();
+            for sum in &mut sums {
+                *sum = v.clip(*sum, v.splat(lowest), v.splat(highest));
+            }
         }
         sums
     }
@@ -176,9 +175,6 @@ impl<V: Isa> Arithmetic<V> for Float<'_> {
 
 impl<V: Isa> Untiled<V> for Float<'_> {
     type Tap = V::Floats;
-    type Column = [V::Floats; 4];
-
-    const HAS_ROOM_FOR_TWO_LINES: bool = V::MOST_BLOCKS > 1;
 
     #[inline(always)]
     fn tap(&self, _: V, weights: V::Floats) -> V::Floats {
@@ -188,23 +184,6 @@ impl<V: Isa> Untiled<V> for Float<'_> {
     #[inline(always)]
     fn multiply_add(v: V, x: V::Floats, tap: V::Floats, sum: V::Floats) -> V::Floats {
         v.mul_add(x, tap, sum)
-    }
-
-    #[inline(always)]
-    fn column(_: V, vectors: [V::Floats; 4]) -> Self::Column {
-        vectors
-    }
-
-    #[inline(always)]
-    fn multiply_add_column(v: V, first: usize, x: Self::Column, weights: Self::Column, sum: V::Floats) -> V::Floats {
-        let three = |[a, b, c, d]: Self::Column| if first == 0 { [a, b, c] } else { [b, c, d] };
-        let (x, weights) = (three(x), three(weights));
-        v.mul_add(x[2], weights[2], v.mul_add(x[1], weights[1], v.mul_add(x[0], weights[0], sum)))
-    }
-
-    #[inline(always)]
-    fn corrected_for_column(_: V, bias: V::Floats, _: Self::Column) -> V::Floats {
-        bias
     }
 
     #[inline(always)]
@@ -377,9 +356,6 @@ impl<V: Isa> Arithmetic<V> for Quantized<'_> {
 
 impl<V: Isa> Untiled<V> for Quantized<'_> {
     type Tap = V::Wide;
-    type Column = V::Quads;
-
-    const HAS_ROOM_FOR_TWO_LINES: bool = true;
 
     #[inline(always)]
     fn tap(&self, v: V, weights: V::Bytes) -> V::Wide {
@@ -392,43 +368,13 @@ impl<V: Isa> Untiled<V> for Quantized<'_> {
     }
 
     #[inline(always)]
-    fn column(v: V, vectors: [V::Bytes; 4]) -> V::Quads {
-        v.quads(vectors)
-    }
-
-    #[inline(always)]
-    fn multiply_add_column(v: V, _: usize, x: V::Quads, weights: V::Quads, sum: V::Integers) -> V::Integers {
-        v.dot(x, weights, sum)
-    }
-
-    #[inline(always)]
-    fn corrected_for_column(v: V, bias: V::Integers, weights: V::Quads) -> V::Integers {
-        v.wrapping_sub(bias, v.dot(v.quads([v.splat_byte(0); 4]), weights, v.splat_integer(0)))
-    }
-
-    #[inline(always)]
     fn add(v: V, a: V::Integers, b: V::Integers) -> V::Integers {
         v.wrapping_add(a, b)
     }
 
-    /// Inputs and weights change places, so that one excess serves all the blocks.
     #[inline(always)]
     unsafe fn row_sums<const BLOCKS: usize>(v: V, x: *const u8, steps: usize, weights: Panel) -> [V::Integers; BLOCKS] {
-        let zeros = v.splat_integer(0);
-        let (mut sums, mut excess) = ([zeros; BLOCKS], zeros);
-        for step in 0..steps {
-            // SAFETY: the caller's promise.
-            unsafe {
-                let x = v.quads_in_lanes(v.splat_integer(load(x.add(step * STEP))));
-                for (block, sum) in sums.iter_mut().enumerate() {
-                    *sum = v.dot(v.quads_in_lanes(load(weights.at(step, block))), x, *sum);
-                }
-                excess = v.dot(v.quads_in_lanes(zeros), x, excess);
-            }
-        }
-        for sum in &mut sums {
-            *sum = v.wrapping_sub(*sum, excess);
-        }
-        sums
+        // SAFETY: the caller's promise.
+        unsafe { v.row_sums(x, steps, weights) }
     }
 }

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod depthwise;
+mod expansion;
 mod matmul;
 mod patch;
 mod product;
@@ -19,11 +20,11 @@ use core::ops::Range;
 
 pub(super) use matmul::mat_mul;
 
-use self::arithmetic::{Float, Quantized, Untiled};
+use self::arithmetic::{Float, Quantized};
 use self::depthwise::Depthwise;
 use self::patch::{Patch, Stager};
 use self::product::{Product, blocks_at_once};
-use self::sliding::{Image, Slide};
+use self::sliding::{Image, Slide, Slides};
 use self::tiling::{Layer, MOST_PIXELS, Place, Staging, Tiling};
 use self::weights::Weights;
 use self::winograd::Winograd;
@@ -64,7 +65,9 @@ pub(super) fn needs(op: &Op<'_>, x: &TensorType, weights: &TensorType, output: &
 /// Gives how many of the nodes that follow it has run too.
 pub(super) fn float<V: Isa>(v: V, node: &Node<'_>) -> Option<usize> {
     let (arithmetic, activation) = Float::new(node)?;
-    Job::lend(v, node, activation, &|job| winograd::float(v, job, arithmetic).or_else(|| job.run(v, arithmetic)))
+    expansion::run(v, node, arithmetic, activation).map(|()| 1).or_else(|| {
+        Job::lend(v, node, activation, &|job| winograd::float(v, job, arithmetic).or_else(|| job.run(v, arithmetic)))
+    })
 }
 
 /// The same. `products` serves the filter, and `v` what follows it.
@@ -83,7 +86,7 @@ pub(super) fn quantized<V: Isa>(v: impl Isa, products: V, node: &Node<'_>) -> Op
 #[derive(Clone, Copy)]
 struct Job<'j, 'n> {
     node: &'j Node<'n>,
-    x: Tensor<'j>,
+    x: &'j Tensor<'j>,
     layer: &'j Layer,
     weights: Weights<'j>,
     is_trailing: bool,
@@ -101,7 +104,7 @@ impl Job<'_, '_> {
         let layer = Layer::new(&node.op, &x.operand.ty, &weights.ty, &node.output.operand.ty)?;
         let (weights, is_trailing) = (Weights::new(&weights, &layer)?, node.overwrites(&x));
         Epilogue::lend(v, node, &x, activation, &|epilogue| {
-            run(&Job { node, x, layer: &layer, weights, is_trailing, epilogue })
+            run(&Job { node, x: &x, layer: &layer, weights, is_trailing, epilogue })
         })
     }
 
@@ -110,7 +113,7 @@ impl Job<'_, '_> {
         self.x.operand.zero_point() as u8
     }
 
-    fn run<V: Isa, A: Untiled<V>>(&self, v: V, arithmetic: A) -> Option<()> {
+    fn run<V: Isa, A: Slides<V>>(&self, v: V, arithmetic: A) -> Option<()> {
         let Self { node, x, layer, .. } = *self;
         let slides = layer.slides() && arithmetic.weight_zero_point() == 0;
         if layer.is_row && (!self.is_trailing || layer.channels <= LANES) {
@@ -123,7 +126,7 @@ impl Job<'_, '_> {
         let growth = A::GROWTH.filter(|_| !layer.is_depthwise);
         let Schedule { tiling, workers, splits } =
             Schedule::new(node, layer, growth, self.is_trailing, V::MOST_BLOCKS * LANES)?;
-        let stager = Stager { layer, tiling, x, output: node.output, padding: self.padding() };
+        let stager = Stager { layer, tiling, x: *x, output: node.output, padding: self.padding() };
         let (weights, epilogue) = (self.weights, self.epilogue);
         let filter = Filter { v, arithmetic, stager, weights, epilogue, splits, slides, is_prepared: growth.is_some() };
         let workspaces = Workspaces::new(node).shared(workers);
@@ -165,7 +168,9 @@ impl Schedule {
             let fits = |tiling: &Tiling| tiling.workspace_len(layer) <= room;
             Some(tiling.shrunk_until(layer, fits)).filter(fits).map(|tiling| (tiling, workers))
         };
-        let (mut tiling, workers) = fitted(workers).or_else(|| fitted(1))?;
+        // What one thread declines, all do, or their number would change a result.
+        let alone = fitted(1)?;
+        let (mut tiling, workers) = Some(workers).filter(|&workers| workers > 1).and_then(fitted).unwrap_or(alone);
         let mut splits = 1;
         if workers > 1 {
             // Threads part by channels where the weights outweigh the inputs. The others wait for the last task, so
@@ -200,7 +205,7 @@ struct Filter<'f, V, A> {
     is_prepared: bool,
 }
 
-impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
+impl<V: Isa, A: Slides<V>> Filter<'_, V, A> {
     /// # Safety
     /// No other thread may have this task, and the workspace must have the tiling's `workspace_len`.
     unsafe fn task(&self, task: usize, workspace: &mut [u8], held: &mut Staged) {
@@ -232,8 +237,7 @@ impl<V: Isa, A: Untiled<V>> Filter<'_, V, A> {
                     let x = Image { start, steps: patch.tap_steps, corner: [0; 2], size: [usize::MAX; 2], padding: 0 };
                     let (to, size) = (patch.targets[0], [lines.len(), columns.len()]);
                     let to_steps = [layer.columns.outputs * output.pitch, output.pitch];
-                    Slide { arithmetic, x, weights, to, to_steps, size, block, channels: rest }
-                        .run(v, layer.lines.stride);
+                    arithmetic.slide(v, layer, &Slide { x, weights, to, to_steps, size, block, channels: rest });
                 } else if layer.is_depthwise {
                     let taps = [layer.lines.taps, layer.columns.taps];
                     enter!(v, Depthwise { arithmetic, patch, taps, weights, offset, channels: rest }.run(v));

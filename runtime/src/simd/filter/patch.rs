@@ -43,6 +43,16 @@ impl Patch {
         upcoming: null()..null(),
     };
 
+    /// Makes it so many pixels, whose sources and targets are evenly spaced. The pairs are a start and a pitch.
+    #[inline(always)]
+    pub(super) fn space_evenly(&mut self, pixels: usize, sources: (*const u8, usize), targets: (*mut u8, usize)) {
+        self.pixels = pixels;
+        fill(&mut self.sources, 0..pixels, |pixel| sources.0.wrapping_add(pixel * sources.1));
+        fill(&mut self.targets, 0..pixels, |pixel| targets.0.wrapping_add(pixel * targets.1));
+        repeat(&mut self.sources, pixels - 1);
+        repeat(&mut self.targets, pixels - 1);
+    }
+
     /// The sources and the targets of a tile.
     ///
     /// # Safety
@@ -123,7 +133,10 @@ impl Stager<'_> {
             }
         }
         let (first, pixel_steps, line_len, len) = match staging {
-            Staging::None => (image.start.wrapping_add(columns.start * image.pitch), [0, image.pitch], room, 0),
+            Staging::None => {
+                let steps = [down.stride * image.width * image.pitch, across.stride * image.pitch];
+                (image.pixel(lines.start * down.stride, columns.start * across.stride), steps, room, 0)
+            }
             Staging::Lines => (staged.cast_const(), line_steps, width * room, height * width * room),
             _ => (staged.cast_const(), [columns.len() * window, window], across.taps * room, patch.pixels * window),
         };

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::arithmetic::{Arithmetic, bytes_of};
 use super::patch::Patch;
-use crate::simd::isa::{Isa, LANES, Panel, Run, Windows, enter, store, unrolled};
+use crate::simd::isa::{Ahead, BLOCK_STEP, Isa, LANES, Panel, Run, Windows, enter, load, store, unrolled};
 
 /// Half a block needs this many pixels to keep the multipliers busy.
 const HALF_TILE_ROWS: usize = 8;
@@ -27,6 +27,56 @@ pub(super) struct Product<'p, A> {
 /// How many of `left` blocks to take at once. A single one makes poor use of registers, so five are three and two.
 pub(super) fn blocks_at_once<V: Isa>(left: usize) -> usize {
     if left == V::MOST_BLOCKS + 1 { left.div_ceil(2) } else { left.min(V::MOST_BLOCKS) }
+}
+
+/// How many tiles of five pixels and of four make the count come out even. They are as efficient as tiles of six.
+#[inline(always)]
+fn short_tiles(pixels: usize) -> [usize; 2] {
+    let (tiles, spare) = (pixels.div_ceil(6), pixels.next_multiple_of(6) - pixels);
+    let fours = spare.saturating_sub(tiles);
+    if fours <= tiles { [spare - 2 * fours, fours] } else { [0; 2] }
+}
+
+/// What each tile in turn fetches into the cache: the blocks of weights that come next, then a later patch's inputs.
+struct Fetches {
+    ahead: Ahead,
+    end: *const u8,
+    then: Range<*const u8>,
+    then_pace: usize,
+    /// What is in the cache already, for a tile with nothing left to fetch.
+    cached: *const u8,
+    steps: usize,
+}
+
+impl Fetches {
+    /// Main memory cannot keep up with floats, so their weights are spread over some of their `tiles`.
+    #[inline(always)]
+    fn new(patch: &Patch, weights: Panel, blocks: usize, tiles: Option<usize>) -> Self {
+        let for_weights = tiles.map(|tiles| if patch.upcoming.is_empty() { tiles } else { tiles / 4 });
+        let pace = for_weights.map_or(BLOCK_STEP, |tiles| BLOCK_STEP >> (tiles / blocks).clamp(2, 16).ilog2());
+        Self {
+            ahead: Ahead { start: weights.at(0, blocks), pace },
+            end: weights.at(0, 2 * blocks),
+            then: patch.upcoming.clone(),
+            then_pace: if tiles.is_some() { BLOCK_STEP / 2 } else { BLOCK_STEP },
+            cached: weights.start,
+            steps: patch.runs[0] * patch.runs[1],
+        }
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Ahead {
+        if self.ahead.start >= self.end {
+            if self.then.is_empty() {
+                return Ahead { start: self.cached, pace: 0 };
+            }
+            (self.ahead, self.end) = (Ahead { start: self.then.start, pace: self.then_pace }, self.then.end);
+            self.then.start = self.end;
+        }
+        let ahead = self.ahead;
+        self.ahead = ahead.after(self.steps);
+        ahead
+    }
 }
 
 impl<A> Product<'_, A> {
@@ -74,35 +124,37 @@ impl<A> Product<'_, A> {
                 *bias = A::corrected(v, arithmetic.bias(v, first), self.weights.at(0, block), runs * steps);
                 *ending = arithmetic.ending(v, first);
             }
-            // A few tiles of five pixels make the count come out even, where those are as efficient as tiles of six.
-            let fives = (ROWS - pixels % ROWS) % ROWS;
-            let fives =
-                if const { ROWS == 6 && BLOCKS == 1 && A::IS_FLOAT } && 5 * fives <= pixels { fives } else { 0 };
+            let [fives, fours] =
+                if const { ROWS == 6 && BLOCKS == 1 && A::IS_FLOAT } { short_tiles(pixels) } else { [0; 2] };
             // Or else the last tile repeats a pixel to fill itself, unless single pixels are quicker.
-            let rest = pixels - 5 * fives;
+            let rest = pixels - 5 * fives - 4 * fours;
             let in_tiles = if rest % ROWS * 4 <= ROWS { rest / ROWS * ROWS } else { rest };
             // A copy of its own, since the compiler cannot tell that no output lies on the original.
             let (product, shape) =
                 (Product { channels: self.channels.clone(), ..*self }, [self.patch.runs, self.patch.tap_steps]);
-            // The first tiles fetch the blocks that come next, and those after them the next patch's inputs.
-            let (patch, mut first, mut ahead) = (self.patch, 0, self.weights.at(0, BLOCKS));
-            let Range { start: upcoming, end } = patch.upcoming;
-            while first < in_tiles {
-                product.tile::<V, ROWS, BLOCKS>(v, shape, (first, ahead), patch.tile(first), &biases, &endings);
-                first += ROWS;
-                ahead = match first {
-                    _ if first < BLOCKS * ROWS => ahead.wrapping_add(self.weights.block),
-                    _ if first == BLOCKS * ROWS && upcoming < end => upcoming,
-                    _ if (upcoming..end).contains(&ahead) => ahead.wrapping_add(self.weights.block),
-                    _ => self.weights.start,
+            let (patch, mut first) = (self.patch, 0);
+            let mut fetches = Fetches::new(patch, self.weights, BLOCKS, A::IS_FLOAT.then_some(pixels / ROWS));
+            macro_rules! tiles_until {
+                ($end:expr, $rows:tt) => {
+                    while first < $end {
+                        product.tile::<V, $rows, BLOCKS>(
+                            v,
+                            shape,
+                            (first, fetches.next()),
+                            patch.tile(first),
+                            &biases,
+                            &endings,
+                        );
+                        first += $rows;
+                    }
                 };
             }
-            for first in (0..fives).map(|tile| in_tiles + 5 * tile) {
-                product.tile::<V, 5, BLOCKS>(v, shape, (first, ahead), patch.tile(first), &biases, &endings);
+            tiles_until!(in_tiles, ROWS);
+            if const { ROWS == 6 && BLOCKS == 1 && A::IS_FLOAT } {
+                tiles_until!(in_tiles + 5 * fives, 5);
+                tiles_until!(in_tiles + 5 * fives + 4 * fours, 4);
             }
-            for pixel in in_tiles + 5 * fives..pixels {
-                product.tile::<V, 1, BLOCKS>(v, shape, (pixel, ahead), patch.tile(pixel), &biases, &endings);
-            }
+            tiles_until!(pixels, 1);
         });
     }
 
@@ -113,7 +165,7 @@ impl<A> Product<'_, A> {
         &self,
         v: V,
         [[runs, steps], [run_step, _]]: [[usize; 2]; 2],
-        (first, ahead): (usize, *const u8),
+        (first, ahead): (usize, Ahead),
         (rows, targets): (&[*const u8; ROWS], &[*mut u8; ROWS]),
         biases: &[A::Sum; BLOCKS],
         endings: &[A::Ending; BLOCKS],
@@ -172,6 +224,10 @@ pub(super) unsafe fn write<V: Isa, T: Copy, const ROWS: usize>(
         if part == (0..size_of::<T>()) {
             for (&output, target) in outputs.iter().zip(targets) {
                 store(target.add(offset), output);
+            }
+        } else if const { V::HAS_HALF_TILES && size_of::<T>() == BLOCK_STEP } && part == (0..size_of::<V::Piece>()) {
+            for (output, target) in outputs.iter().zip(targets) {
+                store(target.add(offset), load::<V::Piece>((&raw const *output).cast()));
             }
         } else {
             let mut outputs = *outputs;

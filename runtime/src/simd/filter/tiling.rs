@@ -121,19 +121,22 @@ impl Layer {
 
     /// Whether it is a depthwise layer that has a kernel of its own, if its weights have no zero point.
     pub(super) fn slides(&self) -> bool {
-        let suits = |axis: &Axis| axis.taps == 3 && axis.dilation == 1 && axis.stride == self.lines.stride;
-        self.is_depthwise && suits(&self.lines) && suits(&self.columns) && self.lines.stride <= 2
+        let suits = |axis: &Axis| [axis.taps, axis.stride, axis.dilation] == [self.lines.taps, self.lines.stride, 1];
+        let has_kernel = matches!((self.lines.taps, self.size), (3, _) | (5, STEP)) && self.lines.stride <= 2;
+        self.is_depthwise && suits(&self.lines) && suits(&self.columns) && has_kernel
     }
 
     pub(super) fn staging(&self, may_read_in_place: bool) -> Staging {
-        let Layer { lines, columns, inputs, is_pointwise, .. } = self;
+        let Layer { lines, columns, inputs, .. } = self;
         let has_gaps = |axis: &Axis| axis.stride > axis.taps || (axis.dilation > 1 && axis.taps > 1);
-        if has_gaps(lines) || has_gaps(columns) {
-            Staging::Windows
-        } else if !(self.is_depthwise || (inputs * self.size).is_multiple_of(STEP)) {
-            Staging::WindowsOfLines
-        } else if *is_pointwise && may_read_in_place {
+        let has_whole_steps = self.is_depthwise || (inputs * self.size).is_multiple_of(STEP);
+        let is_one_pixel = |axis: &Axis| axis.taps == 1 && axis.interior == (0..axis.outputs);
+        if may_read_in_place && has_whole_steps && !self.is_depthwise && is_one_pixel(lines) && is_one_pixel(columns) {
             Staging::None
+        } else if has_gaps(lines) || has_gaps(columns) {
+            Staging::Windows
+        } else if !has_whole_steps {
+            Staging::WindowsOfLines
         } else {
             Staging::Lines
         }
@@ -242,6 +245,6 @@ pub(super) fn reach(axis: &Axis, outputs: usize) -> usize {
 }
 
 /// The size of the fewest equal pieces of `len` that are no larger than `most`.
-fn evenly(len: usize, most: usize) -> usize {
+pub(super) fn evenly(len: usize, most: usize) -> usize {
     len.div_ceil(len.div_ceil(most))
 }

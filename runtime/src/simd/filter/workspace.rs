@@ -1,9 +1,10 @@
-//! Each thread's memory for staging: a share of the node's scratch, or a little stack if that is more.
+//! Each thread's memory for staging: its home, a share of the node's scratch, or a little stack if that is more.
 
 use core::mem::MaybeUninit;
 
 use crate::simd::isa::BLOCK_STEP;
 use crate::simd::node::{Address, Node};
+use crate::simd::tasks::Homes;
 
 /// A node that needs no more than this asks for no scratch.
 pub(super) const ON_STACK: usize = 16 << 10;
@@ -19,13 +20,28 @@ pub(super) struct Workspaces {
     workers: usize,
     /// The scratch of each.
     share: usize,
+    homes: Option<Homes>,
 }
 
 impl Workspaces {
     /// All the scratch, for one worker.
     pub(super) fn new(node: &Node<'_>) -> Self {
-        let skipped = node.scratch.0.addr().wrapping_neg() % BLOCK_STEP;
-        Self { start: Address(node.scratch.at(skipped)), workers: 1, share: node.scratch_len.saturating_sub(skipped) }
+        Self::within(node, node.scratch, node.scratch_len)
+    }
+
+    /// The same, in the place of a dense output that nothing will read.
+    pub(super) fn in_output(node: &Node<'_>) -> Self {
+        Self::within(node, node.output.start, node.output.rows * node.output.row_bytes())
+    }
+
+    fn within(node: &Node<'_>, start: Address, len: usize) -> Self {
+        let skipped = start.0.addr().wrapping_neg() % BLOCK_STEP;
+        Self {
+            start: Address(start.at(skipped)),
+            workers: 1,
+            share: len.saturating_sub(skipped),
+            homes: node.crew.homes,
+        }
     }
 
     /// The scratch of all workers together.
@@ -39,12 +55,15 @@ impl Workspaces {
 
     /// Sets whole cache lines aside for all workers, and gives them and the rest.
     pub(super) fn reserve(self, len: usize) -> Option<(Address, Self)> {
-        Some((self.start, Self { start: Address(self.start.at(len)), workers: 1, share: self.len().checked_sub(len)? }))
+        Some((
+            self.start,
+            Self { start: Address(self.start.at(len)), workers: 1, share: self.len().checked_sub(len)?, ..self },
+        ))
     }
 
     /// The most that each worker can have.
     pub(super) fn room(&self) -> usize {
-        self.share.max(ON_STACK)
+        self.share.max(if self.homes.is_some() && self.workers > 1 { Homes::LEN } else { ON_STACK })
     }
 
     /// Lends `work` the workspace of `worker`, aligned to a cache line, with at least `len` bytes if there is room.
@@ -52,11 +71,13 @@ impl Workspaces {
     /// # Safety
     /// The node must still be running, and `worker` must be below their number and used by no other thread.
     pub(super) unsafe fn lend(&self, worker: usize, len: usize, work: &mut dyn FnMut(&mut [u8])) {
-        let (mut stack, is_on_stack) = (MaybeUninit::<Aligned>::uninit(), len > self.share);
-        let (start, len) = match len {
-            0 => return work(&mut []),
-            _ if is_on_stack => (stack.as_mut_ptr().cast::<u8>(), len.min(ON_STACK)),
-            _ => (self.start.at(worker * self.share), len),
+        let home = self.homes.filter(|_| len <= Homes::LEN).and_then(Homes::mine);
+        let (mut stack, is_on_stack) = (MaybeUninit::<Aligned>::uninit(), home.is_none() && len > self.share);
+        let (start, len) = match home {
+            _ if len == 0 => return work(&mut []),
+            Some(home) => (home, len),
+            None if is_on_stack => (stack.as_mut_ptr().cast::<u8>(), len.min(ON_STACK)),
+            None => (self.start.at(worker * self.share), len),
         };
         // SAFETY: a share lies in the scratch range, which the validator keeps apart from every operand. The stack's
         // bytes are set before they are lent.

@@ -7,8 +7,8 @@ use core::ops::Range;
 use std::is_x86_feature_detected as has;
 
 use super::{
-    Isa, Run, STEP, Windows, avx2_tile, broadcast_sums, inlined, load, load_through_stack, methods, store,
-    store_through_stack,
+    BLOCK_STEP, Isa, Panel, Run, STEP, Windows, avx2_float_tile, avx2_tile, broadcast_sums, inlined, load,
+    load_through_stack, methods, store, store_through_stack,
 };
 
 type Floats = [__m256; 2];
@@ -72,6 +72,7 @@ macro_rules! halves {
 // SAFETY: only `detect` makes a value, and each vector is an array of registers.
 unsafe impl Isa for Avx2 {
     type Floats = Floats;
+    type Piece = __m256;
     type Integers = Integers;
     type Bytes = __m128i;
     type Wide = Integers;
@@ -118,7 +119,6 @@ unsafe impl Isa for Avx2 {
         fn low_bits_as_exponent(x: Floats) -> Floats {
             halves!(|x| _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(x))))
         }
-        fn first_half(x: Floats) -> Floats { [x[0]; 2] }
         fn round(x: Floats) -> Integers { halves!(|x| _mm256_cvtps_epi32(x)) }
         fn truncate(x: Floats) -> Integers { halves!(|x| _mm256_cvttps_epi32(x)) }
         fn to_floats(x: Integers) -> Floats { halves!(|x| _mm256_cvtepi32_ps(x)) }
@@ -280,6 +280,50 @@ unsafe impl Isa for Avx2 {
                 store(to.add(quarter * 32), _mm256_cvtepi8_epi16(_mm_shuffle_epi8(x, order)));
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn float_sums<const ROWS: usize, const BLOCKS: usize>(
+        self,
+        biases: &[Floats; BLOCKS],
+        windows: Windows<'_, ROWS>,
+    ) -> [[Floats; BLOCKS]; ROWS] {
+        let is_packed = windows.first.weights.step == BLOCK_STEP;
+        // SAFETY: `self` proves the instructions, and the caller the runs. With one block, a tile's sums are of this type.
+        unsafe {
+            match (biases.as_slice(), windows.with_rows(), windows.with_rows()) {
+                (&[bias], Some(six), _) if is_packed => transmute_copy(&avx2_float_tile::six_rows(bias, six)),
+                (&[bias], _, Some(five)) if is_packed => transmute_copy(&avx2_float_tile::five_rows(bias, five)),
+                _ => broadcast_sums(self, biases, windows, inlined!(|x, weights, sum| self.mul_add(x, weights, sum))),
+            }
+        }
+    }
+
+    /// Each weight is left in the high byte of its word, which saves a shift and makes each product 256 times too large.
+    #[inline(always)]
+    unsafe fn row_sums<const BLOCKS: usize>(self, x: *const u8, steps: usize, weights: Panel) -> [Integers; BLOCKS] {
+        /// A step adds up to 2^24.
+        const MOST_STEPS: usize = 127;
+        let zeros = [self.splat_integer(0); BLOCKS];
+        let mut sums = zeros;
+        // SAFETY: `self` proves the instructions, and the caller the steps.
+        unsafe {
+            for first in (0..steps).step_by(MOST_STEPS) {
+                let mut larger = zeros;
+                for step in first..steps.min(first + MOST_STEPS) {
+                    let x = self.quads_in_lanes(self.splat_integer(load(x.add(step * STEP))));
+                    for (block, sum) in larger.iter_mut().enumerate() {
+                        let pairs: Integers = load(weights.at(step, block));
+                        let odd = halves!(|pairs| _mm256_and_si256(pairs, _mm256_set1_epi16(-256)));
+                        *sum = self.dot([halves!(|pairs| _mm256_slli_epi16::<8>(pairs)), odd], x, *sum);
+                    }
+                }
+                for (sum, larger) in sums.iter_mut().zip(larger) {
+                    *sum = self.wrapping_add(*sum, halves!(|larger| _mm256_srai_epi32::<8>(larger)));
+                }
+            }
+        }
+        sums
     }
 
     #[inline(always)]

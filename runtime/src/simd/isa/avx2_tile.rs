@@ -59,7 +59,7 @@ macro_rules! tile {
             at = inout(reg) $run.offset => _,
             end = in(reg) $run.offset + $run.steps * $input_step,
             weights = inout(reg) $run.weights.start => _,
-            ahead = in(reg) $run.ahead.addr().wrapping_sub($run.weights.start.addr()),
+            ahead = in(reg) $run.ahead.start.addr().wrapping_sub($run.weights.start.addr()),
             a = in(reg) $run.rows[0], b = in(reg) $run.rows[1], c = in(reg) $run.rows[2],
             d = in(reg) $run.rows[3], e = in(reg) $run.rows[4], f = in(reg) $run.rows[5],
             inout("ymm0") *a0, inout("ymm1") *a1, inout("ymm2") *b0, inout("ymm3") *b1,

@@ -37,6 +37,7 @@ fn mask(len: usize) -> u64 {
 // SAFETY: only `detect` makes a value, and each vector is one register.
 unsafe impl Isa for Avx512 {
     type Floats = __m512;
+    type Piece = __m512;
     type Integers = __m512i;
     type Bytes = __m128i;
     type Wide = __m512i;

@@ -5,6 +5,8 @@
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx2;
 #[cfg(target_arch = "x86_64")]
+mod avx2_float_tile;
+#[cfg(target_arch = "x86_64")]
 mod avx2_tile;
 #[cfg(target_arch = "x86_64")]
 pub(super) mod avx512;
@@ -37,8 +39,22 @@ pub(super) struct Run<'r, const ROWS: usize> {
     pub(super) offset: usize,
     pub(super) steps: usize,
     pub(super) weights: Panel,
-    /// What will be needed soon, of which each step may fetch a line into the cache.
-    pub(super) ahead: *const u8,
+    pub(super) ahead: Ahead,
+}
+
+/// What will be needed soon, of which each step of a product may fetch a little into the cache.
+#[derive(Clone, Copy)]
+pub(super) struct Ahead {
+    pub(super) start: *const u8,
+    /// The bytes for each step.
+    pub(super) pace: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    pub(super) fn after(self, steps: usize) -> Self {
+        Self { start: self.start.wrapping_add(steps * self.pace), ..self }
+    }
 }
 
 /// The whole windows of `ROWS` pixels: one run or more, whose weights follow one another.
@@ -69,7 +85,7 @@ impl<'r, const ROWS: usize> Windows<'r, ROWS> {
         for _ in 0..self.runs {
             add(&mut sums, run);
             (run.offset, run.weights.start) = (run.offset + self.run_step, run.weights.at(run.steps, 0));
-            run.ahead = run.ahead.wrapping_add(run.steps * BLOCK_STEP);
+            run.ahead = run.ahead.after(run.steps);
         }
         sums
     }
@@ -95,10 +111,12 @@ impl Panel {
 /// Proof that this processor has an instruction set, and that set's operations.
 ///
 /// # Safety
-/// Only detection may make a value. `Floats` and `Integers` must be 64 bytes and `Bytes` 16, valid for any bits, with
-/// their lanes in memory order.
+/// Only detection may make a value. `Floats` and `Integers` must be 64 bytes, `Piece` 32 or 64 and `Bytes` 16, valid for
+/// any bits, with their lanes in memory order.
 pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     type Floats: Copy;
+    /// The floats of a kernel that has too few lanes to fill, or too many values to hold: half a vector, or all of one.
+    type Piece: Copy;
     type Integers: Copy;
     type Bytes: Copy;
     /// 8-bit integers, ready for [`multiply_add_wide`](Self::multiply_add_wide).
@@ -110,7 +128,7 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     const MOST_BLOCKS: usize = 1;
     /// The pixels in a tile of floats with that many blocks.
     const FLOAT_ROWS: usize;
-    /// Whether half a vector of floats is whole registers, so that a narrow last block gains by a tile of its own.
+    /// Whether a last block of floats that fits in a `Piece`, which is then half a vector, has a tile of its own.
     const HAS_HALF_TILES: bool = false;
     /// The pixels in a tile of 8-bit integers.
     const BYTE_ROWS: usize;
@@ -152,10 +170,17 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     fn nan_or(self, x: Self::Floats, otherwise: Self::Floats) -> Self::Floats;
     /// The float whose exponent is the low bits of `x`.
     fn low_bits_as_exponent(self, x: Self::Floats) -> Self::Floats;
-    /// The first eight lanes, and anything after them. The compiler can then leave out the work for the others.
+    /// The first lanes. The compiler leaves out the work that only the others need.
     #[inline(always)]
-    fn first_half(self, x: Self::Floats) -> Self::Floats {
-        x
+    fn piece(self, x: Self::Floats) -> Self::Piece {
+        // SAFETY: it is no larger, and valid for any bits.
+        unsafe { transmute_copy(&x) }
+    }
+    /// A vector that starts with this.
+    #[inline(always)]
+    fn of_piece(self, piece: Self::Piece) -> Self::Floats {
+        // SAFETY: two are no smaller.
+        unsafe { transmute_copy(&[piece; 2]) }
     }
     /// To the nearest, with ties to even.
     fn round(self, x: Self::Floats) -> Self::Integers;
@@ -247,6 +272,37 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
         windows: Windows<'_, ROWS>,
     ) -> [[Self::Integers; BLOCKS]; ROWS];
 
+    /// The products of one row of 8-bit inputs, as they are stored, and weights with no zero point.
+    ///
+    /// Inputs and weights change places, so that one excess serves all the blocks.
+    ///
+    /// # Safety
+    /// The steps must be readable, in the row and in each block.
+    #[inline(always)]
+    unsafe fn row_sums<const BLOCKS: usize>(
+        self,
+        x: *const u8,
+        steps: usize,
+        weights: Panel,
+    ) -> [Self::Integers; BLOCKS] {
+        let zeros = self.splat_integer(0);
+        let (mut sums, mut excess) = ([zeros; BLOCKS], zeros);
+        for step in 0..steps {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let x = self.quads_in_lanes(self.splat_integer(load(x.add(step * STEP))));
+                for (block, sum) in sums.iter_mut().enumerate() {
+                    *sum = self.dot(self.quads_in_lanes(load(weights.at(step, block))), x, *sum);
+                }
+                excess = self.dot(self.quads_in_lanes(zeros), x, excess);
+            }
+        }
+        for sum in &mut sums {
+            *sum = self.wrapping_sub(*sum, excess);
+        }
+        sums
+    }
+
     /// The biases plus the products of 16-bit inputs and weights.
     ///
     /// # Safety
@@ -265,7 +321,7 @@ pub(super) unsafe trait Isa: Copy + Send + Sync + 'static {
     /// The biases plus the products of floats, added in order.
     ///
     /// # Safety
-    /// Each run must be readable in each row and each block.
+    /// Each run must have a step or more, and be readable in each row and each block.
     #[inline(always)]
     unsafe fn float_sums<const ROWS: usize, const BLOCKS: usize>(
         self,
@@ -336,7 +392,7 @@ unsafe fn broadcast_sums<V: Isa, T: Copy, const ROWS: usize, const BLOCKS: usize
         #[inline(always)]
         |sums, run| unsafe {
             for step in 0..run.steps {
-                v.prefetch(run.ahead.wrapping_add(step * BLOCK_STEP));
+                v.prefetch(run.ahead.after(step).start);
                 let mut weights = *biases;
                 for (block, weights) in weights.iter_mut().enumerate() {
                     *weights = load(run.weights.at(step, block));

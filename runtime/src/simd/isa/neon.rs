@@ -80,6 +80,7 @@ fn by_lane([a, b, c, d]: [int8x16_t; 4]) -> [int8x16_t; 4] {
 // SAFETY: only `detect` makes a value, and each vector is an array of registers.
 unsafe impl<const DOT: bool> Isa for Neon<DOT> {
     type Floats = Floats;
+    type Piece = [float32x4_t; 2];
     type Integers = Integers;
     type Bytes = int8x16_t;
     type Wide = [int16x8_t; 2];

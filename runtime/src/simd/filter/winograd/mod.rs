@@ -28,6 +28,8 @@ const SUM: usize = 4;
 
 const FEWEST_SQUARES: usize = 16;
 const MOST_WEIGHT_BYTES: usize = 4 << 20;
+/// Each thread transforms weights as small as this for itself, which is quicker than fetching another's.
+const MOST_PRIVATE_WEIGHT_BYTES: usize = 160 << 10;
 /// Squares are multiplied in batches of this many, which fills every tile. The last batch takes those left over too.
 const BATCH: usize = 24;
 
@@ -92,7 +94,7 @@ impl<'l> Winograd<'l> {
     }
 
     pub(super) fn scratch_len(&self, threads: usize) -> usize {
-        self.weights_len() + self.workspace_len() * threads.min((self.squares() / BATCH).max(2)) + BLOCK_STEP
+        self.weights_len() + self.batch_len() * threads.min((self.squares() / BATCH).max(2)) + BLOCK_STEP
     }
 
     fn squares(&self) -> usize {
@@ -118,7 +120,7 @@ impl<'l> Winograd<'l> {
         POINTS * (self.inputs_len() + self.layer.channels * SUM) + BLOCK_STEP
     }
 
-    fn workspace_len(&self) -> usize {
+    fn batch_len(&self) -> usize {
         (BATCH + self.squares() % BATCH).min(self.squares()) * self.square_len()
     }
 
@@ -133,24 +135,31 @@ impl<'l> Winograd<'l> {
         let (layer, squares, Job { node, x, weights, epilogue, .. }) = (self.layer, self.squares(), *job);
         let (transformed, rest) = Workspaces::new(node).reserve(self.weights_len())?;
         let wanted = node.workers(squares * POINTS * self.inputs_len() / STEP * layer.channels / LANES);
-        let workers = wanted.min(rest.len() / self.workspace_len());
+        let workers = wanted.min(rest.len() / self.batch_len());
         if workers == 0 || job.is_trailing {
             return None;
         }
         let (output, padding, workspaces) = (node.output, job.padding(), rest.shared(workers));
-        let run = Run { v, domain, arithmetic, winograd: self, x, output, padding, epilogue, transformed };
-        let each = |tasks: usize, work: &(dyn Fn(usize, &mut [u8]) + Sync)| {
+        let with_weights = self.weights_len() + self.batch_len();
+        let is_shared =
+            workers == 1 || self.weights_len() > MOST_PRIVATE_WEIGHT_BYTES || with_weights > workspaces.room();
+        let own = if is_shared { self.batch_len() } else { with_weights };
+        let run = Run { v, domain, arithmetic, winograd: self, x: *x, output, padding, epilogue };
+        let each = |tasks: usize, work: &(dyn Fn(&mut dyn Iterator<Item = usize>, &mut [u8]) + Sync)| {
             // SAFETY: `share` gives each worker its own number.
             share(workers, tasks, &|worker, tasks| unsafe {
-                workspaces.lend(worker, self.workspace_len(), &mut |workspace| {
-                    (&mut *tasks).for_each(|task| work(task, workspace))
-                });
+                workspaces.lend(worker, own, &mut |workspace| work(tasks, workspace))
             });
         };
-        each(layer.channels / LANES, &|block, room| {
-            // SAFETY: `Weights::new` checked that each block is there, and each task has its own.
-            enter!(v, unsafe { run.transform_weights(block, weights.block(block * LANES, room)) })
-        });
+        let transform = |blocks: &mut dyn Iterator<Item = usize>, to: Address, room: &mut [u8]| {
+            for block in blocks {
+                // SAFETY: `Weights::new` checked that each block is there, and no other thread has it at that place.
+                enter!(v, unsafe { run.transform_weights(block, weights.block(block * LANES, room), to) });
+            }
+        };
+        if is_shared {
+            each(layer.channels / LANES, &|blocks, room| transform(blocks, transformed, room));
+        }
         // A few batches would keep some threads waiting, so those are equal and as many for each.
         let is_few = squares < 4 * BATCH * workers && workers > 1;
         let batches = if is_few {
@@ -158,14 +167,17 @@ impl<'l> Winograd<'l> {
         } else {
             (squares / BATCH).max(1)
         };
-        each(batches, &|batch, workspace| {
-            let end = if batch + 1 == batches { squares } else { (batch + 1) * BATCH };
-            // SAFETY: no batch is larger than the workspace holds, and each task has its own.
-            unsafe {
-                run.batch(
-                    if is_few { part(squares, batches, batch) } else { batch * BATCH..end },
-                    workspace.as_mut_ptr(),
-                )
+        each(batches, &|tasks, workspace| {
+            let (own_weights, workspace) = workspace.split_at_mut(own - self.batch_len());
+            let transformed = if is_shared { transformed } else { Address(own_weights.as_mut_ptr()) };
+            if !is_shared {
+                transform(&mut (0..layer.channels / LANES), transformed, workspace);
+            }
+            for batch in tasks {
+                let end = if batch + 1 == batches { squares } else { (batch + 1) * BATCH };
+                let squares = if is_few { part(squares, batches, batch) } else { batch * BATCH..end };
+                // SAFETY: no batch is larger than the workspace holds, and each task has its own.
+                unsafe { run.batch(squares, transformed, workspace.as_mut_ptr()) }
             }
         });
         Some(())
@@ -182,19 +194,19 @@ struct Run<'r, V, D, A> {
     /// Each byte of padding.
     padding: u8,
     epilogue: &'r Epilogue<'r>,
-    /// For each point, the weights of a pointwise layer.
-    transformed: Address,
 }
 
 impl<V: Isa, D: Domain<V>, A: Arithmetic<V, Sum = D::Sum>> Run<'_, V, D, A> {
+    /// Makes a block of the weights of a pointwise layer, for each point.
+    ///
     /// # Safety
     /// `weights` must be the block's, which no other thread may be transforming.
     #[inline(always)]
-    unsafe fn transform_weights(&self, block: usize, weights: *const u8) {
+    unsafe fn transform_weights(&self, block: usize, weights: *const u8, transformed: Address) {
         let (domain, &Layer { inputs, size, .. }, point_len) =
             (self.domain, self.winograd.layer, self.winograd.point_len());
         for index in 0..inputs {
-            let to = self.transformed.at((block * inputs + index) * size_of::<D::Point>());
+            let to = transformed.at((block * inputs + index) * size_of::<D::Point>());
             // SAFETY: the block has a vector for each tap of each input, and `weights_len` counts each point.
             unsafe {
                 both_ways(
@@ -208,16 +220,15 @@ impl<V: Isa, D: Domain<V>, A: Arithmetic<V, Sum = D::Sum>> Run<'_, V, D, A> {
 
     /// # Safety
     /// The weights must be transformed, the workspace must hold these squares, and no other thread may have them.
-    unsafe fn batch(&self, squares: Range<usize>, workspace: *mut u8) {
+    unsafe fn batch(&self, squares: Range<usize>, transformed: Address, workspace: *mut u8) {
         let (v, Winograd { layer, grid: [_, across] }) = (self.v, self.winograd);
         let (square_len, inputs_len) = (self.winograd.square_len(), self.winograd.inputs_len());
-        let mut patch = Patch { pixels: squares.len(), runs: [1, inputs_len / STEP], ..Patch::EMPTY };
-        for (index, pixel) in
-            patch.sources.iter_mut().zip(&mut patch.targets).take(squares.len() + Patch::SPARE).enumerate()
-        {
-            let start = workspace.wrapping_add(index.min(squares.len() - 1) * square_len);
-            (*pixel.0, *pixel.1) = (start, start.wrapping_add(POINTS * inputs_len));
-        }
+        let mut patch = Patch { runs: [1, inputs_len / STEP], ..Patch::EMPTY };
+        patch.space_evenly(
+            squares.len(),
+            (workspace, square_len),
+            (workspace.wrapping_add(POINTS * inputs_len), square_len),
+        );
         // SAFETY: `square_len` counts each point's inputs and sums, and `weights_len` each point's weights.
         unsafe {
             for (square, points) in squares.clone().zip(&patch.sources) {
@@ -226,7 +237,7 @@ impl<V: Isa, D: Domain<V>, A: Arithmetic<V, Sum = D::Sum>> Run<'_, V, D, A> {
             for point in 0..POINTS {
                 let (channels, mut done) = (point * layer.channels..(point + 1) * layer.channels, 0);
                 while done < layer.channels {
-                    let start = self.transformed.at(point * self.winograd.point_len() + done * inputs_len);
+                    let start = transformed.at(point * self.winograd.point_len() + done * inputs_len);
                     let blocks = blocks_at_once::<V>((layer.channels - done) / LANES);
                     let product = Product {
                         arithmetic: D::PRODUCTS,
