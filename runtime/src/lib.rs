@@ -3,7 +3,7 @@
 //! ```
 //! use cbm_runtime::{Arena, Model, Session, include_model};
 //!
-//! static FILE: &[u8] = include_model!("../../examples/digits/digits.cbm");
+//! static FILE: &[u8] = include_model!("../doc/digits.cbm");
 //!
 //! let model = Model::open(FILE)?;
 //! let mut arena = Arena::<2048>::new(); // `cbm convert` prints the exact size
