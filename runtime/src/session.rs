@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         self.check_can_run()?;
         #[cfg(feature = "std")]
         if let Some(pool) = self.engine.pool_to_enter() {
-            return pool.install(|| self.run());
+            return pool.install(|| crate::simd::lead(|| self.run()));
         }
         while self.advance(no_copy, Pace::Fused)?.is_some() {}
         Ok(())
@@ -120,7 +120,7 @@ impl<'a> Session<'a> {
     pub fn step(&mut self) -> Result<Option<Node<'a>>, Error> {
         #[cfg(feature = "std")]
         if let Some(pool) = self.engine.pool_to_enter() {
-            return pool.install(|| self.step());
+            return pool.install(|| crate::simd::lead(|| self.step()));
         }
         self.advance(no_copy, Pace::OneNode)
     }

@@ -8,6 +8,7 @@
 #![cfg_attr(not(any(target_arch = "x86_64", all(target_arch = "aarch64", target_endian = "little"))), allow(unused))]
 
 mod activation;
+mod board;
 mod elementwise;
 mod epilogue;
 mod filter;
@@ -25,6 +26,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use board::lead;
 pub use instruction_set::InstructionSet;
 pub(crate) use node::{Follower, Followers};
 pub(crate) use tasks::{Crew, Homes};

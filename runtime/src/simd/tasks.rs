@@ -3,6 +3,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
+use super::board::help;
 use super::node::Address;
 
 /// More threads than this share their queues.
@@ -46,7 +47,7 @@ struct Cursor(AtomicUsize);
 /// What one thread does, given its number and the tasks that fall to it.
 type Work<'w> = dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync + 'w;
 
-/// Runs each of `tasks` once. A single worker takes them in order, on this thread.
+/// Runs each of `tasks` once. A worker must take all that it is offered. A single worker takes them in order, on this thread.
 ///
 /// Each worker starts on its own stretch, which is likely to read what it wrote for the last node and still has in its
 /// cache. Then it helps the others.
@@ -61,9 +62,11 @@ pub(super) fn share(workers: usize, tasks: usize, work: &Work<'_>) {
         let stretch = part(tasks, queues, queue);
         Some(stretch.start + cursors.get(queue)?.0.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < stretch.end)
     };
-    fork(0..workers, &|worker| {
-        let own_first = (worker..worker + queues).map(|queue| queue % queues);
-        work(worker, &mut own_first.flat_map(|queue| core::iter::from_fn(move || take(queue))));
+    help(&|worker| {
+        if worker < workers {
+            let own_first = (worker..worker + queues).map(|queue| queue % queues);
+            work(worker, &mut own_first.flat_map(|queue| core::iter::from_fn(move || take(queue))));
+        }
     });
 }
 
@@ -76,12 +79,4 @@ pub(super) fn share_stretches(workers: usize, len: usize, work: &(dyn Fn(Range<u
 /// One of `parts` nearly equal stretches of `len` items.
 pub(super) fn part(len: usize, parts: usize, index: usize) -> Range<usize> {
     len * index / parts..len * (index + 1) / parts
-}
-
-fn fork(workers: Range<usize>, work: &(dyn Fn(usize) + Sync)) {
-    if workers.len() == 1 {
-        return work(workers.start);
-    }
-    let middle = workers.start + workers.len() / 2;
-    rayon_core::join(|| fork(workers.start..middle, work), || fork(middle..workers.end, work));
 }

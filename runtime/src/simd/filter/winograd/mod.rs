@@ -157,27 +157,34 @@ impl<'l> Winograd<'l> {
                 enter!(v, unsafe { run.transform_weights(block, weights.block(block * LANES, room), to) });
             }
         };
-        if is_shared {
-            each(layer.channels / LANES, &|blocks, room| transform(blocks, transformed, room));
-        }
+        // Threads share out the channels of a single batch, and otherwise the squares.
+        let blocks = layer.channels / LANES;
+        let splits = if squares < 2 * BATCH && blocks.is_multiple_of(workers) { workers } else { 1 };
         // A few batches would keep some threads waiting, so those are equal and as many for each.
-        let is_few = squares < 4 * BATCH * workers && workers > 1;
+        let is_few = squares < 4 * BATCH * workers && workers > splits;
         let batches = if is_few {
             squares.div_ceil(BATCH + squares % BATCH).next_multiple_of(workers).min(squares)
         } else {
             (squares / BATCH).max(1)
         };
-        each(batches, &|tasks, workspace| {
+        let is_transformed_first = is_shared && splits == 1;
+        if is_transformed_first {
+            each(blocks, &|blocks, room| transform(blocks, transformed, room));
+        }
+        each(batches * splits, &|tasks, workspace| {
             let (own_weights, workspace) = workspace.split_at_mut(own - self.batch_len());
             let transformed = if is_shared { transformed } else { Address(own_weights.as_mut_ptr()) };
-            if !is_shared {
-                transform(&mut (0..layer.channels / LANES), transformed, workspace);
-            }
-            for batch in tasks {
+            for (count, task) in tasks.enumerate() {
+                let (batch, blocks) = (task / splits, part(blocks, splits, task % splits));
+                if !is_transformed_first && (count == 0 || splits > 1) {
+                    transform(&mut blocks.clone(), transformed, workspace);
+                }
                 let end = if batch + 1 == batches { squares } else { (batch + 1) * BATCH };
                 let squares = if is_few { part(squares, batches, batch) } else { batch * BATCH..end };
-                // SAFETY: no batch is larger than the workspace holds, and each task has its own.
-                unsafe { run.batch(squares, transformed, workspace.as_mut_ptr()) }
+                // SAFETY: no batch is larger than the workspace holds, and each task has its own outputs.
+                unsafe {
+                    run.batch(squares, blocks.start * LANES..blocks.end * LANES, transformed, workspace.as_mut_ptr())
+                }
             }
         });
         Some(())
@@ -219,8 +226,9 @@ impl<V: Isa, D: Domain<V>, A: Arithmetic<V, Sum = D::Sum>> Run<'_, V, D, A> {
     }
 
     /// # Safety
-    /// The weights must be transformed, the workspace must hold these squares, and no other thread may have them.
-    unsafe fn batch(&self, squares: Range<usize>, transformed: Address, workspace: *mut u8) {
+    /// The weights must be transformed, the workspace must hold these squares, and no other thread may have these
+    /// channels of them.
+    unsafe fn batch(&self, squares: Range<usize>, channels: Range<usize>, transformed: Address, workspace: *mut u8) {
         let (v, Winograd { layer, grid: [_, across] }) = (self.v, self.winograd);
         let (square_len, inputs_len) = (self.winograd.square_len(), self.winograd.inputs_len());
         let mut patch = Patch { runs: [1, inputs_len / STEP], ..Patch::EMPTY };
@@ -235,32 +243,32 @@ impl<V: Isa, D: Domain<V>, A: Arithmetic<V, Sum = D::Sum>> Run<'_, V, D, A> {
                 enter!(v, self.transform_inputs(square, points.cast_mut()));
             }
             for point in 0..POINTS {
-                let (channels, mut done) = (point * layer.channels..(point + 1) * layer.channels, 0);
-                while done < layer.channels {
+                let (first, mut done) = (point * layer.channels, channels.start);
+                while done < channels.end {
                     let start = transformed.at(point * self.winograd.point_len() + done * inputs_len);
-                    let blocks = blocks_at_once::<V>((layer.channels - done) / LANES);
+                    let blocks = blocks_at_once::<V>((channels.end - done) / LANES);
                     let product = Product {
                         arithmetic: D::PRODUCTS,
                         patch: &patch,
                         first_input: point * inputs_len,
                         offsets: &[],
                         weights: Panel { start, step: BLOCK_STEP, block: LANES * inputs_len },
-                        block: channels.start + done,
-                        channels: channels.clone(),
+                        block: first + done,
+                        channels: first..first + channels.end,
                     };
                     product.run(v, blocks);
                     done += blocks * LANES;
                 }
             }
             for (square, points) in squares.clone().zip(&patch.targets) {
-                enter!(v, self.transform_sums(square, *points));
+                enter!(v, self.transform_sums(square, channels.clone(), *points));
             }
             let mut square = squares.start;
             while square < squares.end {
                 let side_by_side = (across - square % across).min(squares.end - square);
                 let (first, [lines, columns]) = self.outputs_from(square);
                 let size = [lines.min(OUT), columns.min(side_by_side * OUT)];
-                self.epilogue.apply(first, size, layer.columns.outputs, &(0..layer.channels));
+                self.epilogue.apply(first, size, layer.columns.outputs, &channels);
                 square += side_by_side;
             }
         }
@@ -326,13 +334,13 @@ impl<V: Isa, D: Domain<V>, A: Arithmetic<V, Sum = D::Sum>> Run<'_, V, D, A> {
     }
 
     /// # Safety
-    /// The sums of each point must be readable, and no other thread may have the square.
+    /// The sums of each point must be readable, and no other thread may have these channels of the square.
     #[inline(always)]
-    unsafe fn transform_sums(&self, square: usize, points: *const u8) {
+    unsafe fn transform_sums(&self, square: usize, wanted: Range<usize>, points: *const u8) {
         let Self { v, domain, arithmetic, winograd: Winograd { layer, .. }, .. } = *self;
         let ((first, [lines, columns]), channels) = (self.outputs_from(square), layer.channels);
         let (pitch, line_pitch) = (self.output.pitch, layer.columns.outputs * self.output.pitch);
-        for block in (0..channels).step_by(LANES) {
+        for block in wanted.step_by(LANES) {
             let (bias, ending) = (arithmetic.bias(v, block), arithmetic.ending(v, block));
             let corner = self.output.row(first).wrapping_add(block * layer.size);
             // SAFETY: only pixels on the image are written.
