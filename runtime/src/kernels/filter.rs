@@ -1,5 +1,7 @@
 //! Convolutions, and fully-connected layers, which are convolutions with one tap.
 
+use core::array;
+
 use zerocopy::IntoBytes;
 
 use super::activation::activate;
@@ -14,6 +16,9 @@ const CHUNK: usize = 32;
 
 /// How many `f32` sums run side by side, which lets a compiler use vector instructions.
 pub(crate) const LANES: usize = 8;
+
+/// How many channels a host computes at once, from one walk over the window. It changes no sum.
+const BLOCK: usize = 4;
 
 pub(crate) fn float(call: &mut Call<'_>) -> Option<()> {
     let (activation, groups) = match call.op {
@@ -41,6 +46,15 @@ pub(crate) fn quantized(call: &mut Call<'_>) -> Option<()> {
 }
 
 fn filter<A: Arithmetic>(call: &mut Call<'_>, groups: usize, arithmetic: &A) -> Option<()> {
+    if cfg!(feature = "std") && call.output.row_len().checked_div(groups)?.is_multiple_of(BLOCK) {
+        in_blocks::<A, BLOCK>(call, groups, arithmetic)
+    } else {
+        in_blocks::<A, 1>(call, groups, arithmetic)
+    }
+}
+
+/// `N` divides the number of channels in a group.
+fn in_blocks<A: Arithmetic, const N: usize>(call: &mut Call<'_>, groups: usize, arithmetic: &A) -> Option<()> {
     let (x, weights) = (call.input(0)?, call.input(1)?);
     let sweep = match (call.op.window(), weights.dims()) {
         (Some(window), Some([_, height, width, _])) => Sweep::new(*window, &x, &call.output, [height, width])?,
@@ -53,17 +67,23 @@ fn filter<A: Arithmetic>(call: &mut Call<'_>, groups: usize, arithmetic: &A) -> 
     let (group_outputs, depth) = (channels.checked_div(groups)?, weights.len().checked_div(channels)?);
     let weights = Weights::new::<A>(&weights, depth)?;
     sweep.pixels(|pixel, place| {
-        (0..channels).try_for_each(|channel| {
-            let mut sum = arithmetic.start(&weights, channel)?;
+        (0..channels / N).map(|block| block * N).try_for_each(|channel| {
+            let mut sums = [A::Sum::default(); N];
+            for (sum, channel) in sums.iter_mut().zip(channel..) {
+                *sum = arithmetic.start(&weights, channel)?;
+            }
             let first_input = channel.checked_div(group_outputs)? * group_inputs;
             sweep.window(place, |tap, source| {
                 let inputs = match source {
                     Some(source) => Some(x.read(call.arena, source * x.row_len() + first_input, group_inputs)?),
                     None => None,
                 };
-                weights.accumulate(arithmetic, &mut sum, inputs, channel, tap * group_inputs, group_inputs)
+                weights.accumulate(arithmetic, &mut sums, inputs, channel, tap * group_inputs, group_inputs)
             })?;
-            call.set(pixel * channels + channel, arithmetic.finish(sum, channel)?)
+            for (sum, channel) in sums.iter().zip(channel..) {
+                call.set(pixel * channels + channel, arithmetic.finish(*sum, channel)?)?;
+            }
+            Some(())
         })
     })
 }
@@ -89,9 +109,32 @@ impl<'w> Weights<'w> {
         A::weight(self.element, self.data, self.packing.position(channel, index, self.depth))
     }
 
-    /// Adds the products of `inputs`, or of padding, with `count` weights of `channel` from `first` on.
+    /// Adds the products of `inputs`, or of padding, with `count` weights from `first` on, of each of the `N`
+    /// channels from `channel` on.
     #[inline]
-    fn accumulate<A: Arithmetic>(
+    fn accumulate<A: Arithmetic, const N: usize>(
+        &self,
+        arithmetic: &A,
+        sums: &mut [A::Sum; N],
+        inputs: Option<&[u8]>,
+        channel: usize,
+        first: usize,
+        count: usize,
+    ) -> Option<()> {
+        if let (Some(inputs), true) = (inputs, self.is_ready_to_use) {
+            let mut weights = [&[][..]; N];
+            for (weights, channel) in weights.iter_mut().zip(channel..) {
+                let start = (channel * self.depth + first) * size_of::<A::Element>();
+                *weights = self.data.get(start..)?.get(..inputs.len())?;
+            }
+            return arithmetic.accumulate(sums, inputs, weights);
+        }
+        (sums.iter_mut().zip(channel..))
+            .try_for_each(|(sum, channel)| self.accumulate_unpacking(arithmetic, sum, inputs, channel, first, count))
+    }
+
+    #[cfg_attr(feature = "std", inline(never))]
+    fn accumulate_unpacking<A: Arithmetic>(
         &self,
         arithmetic: &A,
         sum: &mut A::Sum,
@@ -101,11 +144,6 @@ impl<'w> Weights<'w> {
         count: usize,
     ) -> Option<()> {
         let size = size_of::<A::Element>();
-        if let (Some(inputs), true) = (inputs, self.is_ready_to_use) {
-            let start = (channel * self.depth + first) * size;
-            arithmetic.accumulate(sum, inputs, self.data.get(start..start + inputs.len())?);
-            return Some(());
-        }
         for start in (0..count).step_by(CHUNK) {
             let len = CHUNK.min(count - start);
             let inputs = match inputs {
@@ -117,7 +155,7 @@ impl<'w> Weights<'w> {
             for (slot, index) in unpacked.iter_mut().zip(first + start..).take(len) {
                 *slot = self.get::<A>(channel, index)?.to_le();
             }
-            arithmetic.accumulate(sum, inputs, unpacked.get(..len)?.as_bytes());
+            arithmetic.accumulate(array::from_mut(sum), inputs, [unpacked.get(..len)?.as_bytes()])?;
         }
         Some(())
     }
@@ -126,13 +164,14 @@ impl<'w> Weights<'w> {
 /// What differs between floating-point and quantised filters.
 trait Arithmetic {
     type Element: Element;
-    type Sum;
+    type Sum: Copy + Default;
 
     /// A chunk of the inputs that padding stands for; empty if padding adds nothing.
     fn padding(&self) -> &[u8];
     fn weight(element: ElementType, data: &[u8], position: usize) -> Option<Self::Element>;
     fn start(&self, weights: &Weights<'_>, channel: usize) -> Option<Self::Sum>;
-    fn accumulate(&self, sum: &mut Self::Sum, inputs: &[u8], weights: &[u8]);
+    /// Each sum has its own weights, as many as there are inputs.
+    fn accumulate<const N: usize>(&self, sums: &mut [Self::Sum; N], inputs: &[u8], weights: [&[u8]; N]) -> Option<()>;
     fn finish(&self, sum: Self::Sum, channel: usize) -> Option<Self::Element>;
 }
 
@@ -157,21 +196,31 @@ impl Arithmetic for Float<'_> {
         Some([0.0; LANES])
     }
 
-    #[inline]
-    fn accumulate(&self, sum: &mut [f32; LANES], inputs: &[u8], weights: &[u8]) {
+    #[cfg_attr(feature = "std", inline(always))]
+    fn accumulate<const N: usize>(
+        &self,
+        sums: &mut [[f32; LANES]; N],
+        inputs: &[u8],
+        weights: [&[u8]; N],
+    ) -> Option<()> {
         let add = |lanes: &mut [f32; LANES], inputs: &[[u8; 4]], weights: &[[u8; 4]]| {
             for (lane, (x, weight)) in lanes.iter_mut().zip(inputs.iter().zip(weights)) {
                 *lane += f32::from_le_bytes(*x) * f32::from_le_bytes(*weight);
             }
         };
         let (inputs, last_inputs) = f32::encoded(inputs).as_chunks::<LANES>();
-        let (weights, last_weights) = f32::encoded(weights).as_chunks::<LANES>();
+        let weights = weights.map(|weights| f32::encoded(weights).as_chunks::<LANES>());
         if !inputs.is_empty() {
-            let mut lanes = *sum;
-            inputs.iter().zip(weights).for_each(|(inputs, weights)| add(&mut lanes, inputs, weights));
-            *sum = lanes;
+            let mut lanes = *sums;
+            for (index, inputs) in inputs.iter().enumerate() {
+                for (lanes, (weights, _)) in lanes.iter_mut().zip(&weights) {
+                    add(lanes, inputs, weights.get(index)?);
+                }
+            }
+            *sums = lanes;
         }
-        add(sum, last_inputs, last_weights);
+        sums.iter_mut().zip(weights).for_each(|(sum, (_, last_weights))| add(sum, last_inputs, last_weights));
+        Some(())
     }
 
     #[inline]
@@ -211,10 +260,13 @@ impl Arithmetic for Quantized<'_> {
     }
 
     #[inline]
-    fn accumulate(&self, sum: &mut i32, inputs: &[u8], weights: &[u8]) {
-        *sum = i8::decode(inputs).zip(i8::decode(weights)).fold(*sum, |sum, (x, weight)| {
-            sum.wrapping_add(i32::from(x) * i32::from(i16::from(weight) - i16::from(self.weight_zero_point)))
-        });
+    fn accumulate<const N: usize>(&self, sums: &mut [i32; N], inputs: &[u8], weights: [&[u8]; N]) -> Option<()> {
+        for (sum, weights) in sums.iter_mut().zip(weights) {
+            *sum = i8::decode(inputs).zip(i8::decode(weights)).fold(*sum, |sum, (x, weight)| {
+                sum.wrapping_add(i32::from(x) * i32::from(i16::from(weight) - i16::from(self.weight_zero_point)))
+            });
+        }
+        Some(())
     }
 
     #[inline]
