@@ -2,7 +2,7 @@
 
 use core::array;
 
-use zerocopy::IntoBytes;
+use zerocopy::{IntoBytes, transmute_ref};
 
 use super::activation::activate;
 use super::walk::Sweep;
@@ -17,7 +17,8 @@ const CHUNK: usize = 32;
 /// How many `f32` sums run side by side, which lets a compiler use vector instructions.
 pub(crate) const LANES: usize = 8;
 
-/// How many channels a host computes at once, from one walk over the window. It changes no sum.
+/// How many channels a host computes at once, from one walk over the window. It changes no sum. Firmware, which
+/// has no room for a second copy of the loops, takes one at a time.
 const BLOCK: usize = 4;
 
 pub(crate) fn float(call: &mut Call<'_>) -> Option<()> {
@@ -130,11 +131,12 @@ impl<'w> Weights<'w> {
             return arithmetic.accumulate(sums, inputs, weights);
         }
         (sums.iter_mut().zip(channel..))
-            .try_for_each(|(sum, channel)| self.accumulate_unpacking(arithmetic, sum, inputs, channel, first, count))
+            .try_for_each(|(sum, channel)| self.accumulate_in_chunks(arithmetic, sum, inputs, channel, first, count))
     }
 
+    /// The same for one channel, where the weights must be unpacked or the inputs are padding.
     #[cfg_attr(feature = "std", inline(never))]
-    fn accumulate_unpacking<A: Arithmetic>(
+    fn accumulate_in_chunks<A: Arithmetic>(
         &self,
         arithmetic: &A,
         sum: &mut A::Sum,
@@ -151,6 +153,11 @@ impl<'w> Weights<'w> {
                 None => arithmetic.padding(),
             };
             let Some(inputs) = inputs.get(..len * size) else { break };
+            if self.is_ready_to_use {
+                let weights = self.data.get((channel * self.depth + first + start) * size..)?.get(..len * size)?;
+                arithmetic.accumulate(array::from_mut(sum), inputs, [weights])?;
+                continue;
+            }
             let mut unpacked = [zerocopy::FromZeros::new_zeroed(); CHUNK];
             for (slot, index) in unpacked.iter_mut().zip(first + start..).take(len) {
                 *slot = self.get::<A>(channel, index)?.to_le();
@@ -259,12 +266,15 @@ impl Arithmetic for Quantized<'_> {
         (0..pairs).try_fold(0i32, |sum, pair| Some(sum.wrapping_add(weight(2 * pair)? * weight(2 * pair + 1)?)))
     }
 
-    #[inline]
+    #[cfg_attr(feature = "std", inline(always))]
     fn accumulate<const N: usize>(&self, sums: &mut [i32; N], inputs: &[u8], weights: [&[u8]; N]) -> Option<()> {
+        // The zero point is kept out of the products, since compilers have vector instructions for those of bytes.
+        let excess = match i32::from(self.weight_zero_point) {
+            0 => 0,
+            zero_point => i8::decode(inputs).map(i32::from).fold(0, i32::wrapping_add).wrapping_mul(zero_point),
+        };
         for (sum, weights) in sums.iter_mut().zip(weights) {
-            *sum = i8::decode(inputs).zip(i8::decode(weights)).fold(*sum, |sum, (x, weight)| {
-                sum.wrapping_add(i32::from(x) * i32::from(i16::from(weight) - i16::from(self.weight_zero_point)))
-            });
+            *sum = sum.wrapping_add(dot(transmute_ref!(inputs), transmute_ref!(weights))).wrapping_sub(excess);
         }
         Some(())
     }
@@ -275,4 +285,13 @@ impl Arithmetic for Quantized<'_> {
         let rescale = Rescale::new(i32::at(self.multipliers, entry)?, *self.shifts.get(entry)?);
         Some(requantize(sum.wrapping_add(i32::at(self.bias, channel)?), rescale, self.zero_point, self.clamp))
     }
+}
+
+/// The wrapping sum of the products. Runs of a fixed length, in a function of their own, are what gets vectorised.
+#[inline(never)]
+fn dot(a: &[i8], b: &[i8]) -> i32 {
+    let product = |(&a, &b): (&i8, &i8)| i32::from(a) * i32::from(b);
+    let ((a, last_a), (b, last_b)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let runs = a.iter().zip(b).map(|(a, b)| a.iter().zip(b).map(product).sum());
+    runs.fold(last_a.iter().zip(last_b).map(product).sum(), i32::wrapping_add)
 }
