@@ -2,11 +2,10 @@
 //!
 //! A real model's work comes from its weights. A few hundred valid bytes can ask for gigabytes and hours.
 
-use cbm_runtime::format::TensorType;
-use cbm_runtime::format::op::Op;
 use cbm_runtime::reader::Graph;
 
 use crate::Error;
+use crate::network::Work;
 
 /// A reference kernel takes about this many multiply-accumulates' time to reach one element.
 const OPERATIONS_PER_VISIT: u64 = 16;
@@ -35,7 +34,8 @@ impl Cost {
             let inputs = graph.inputs().map(|input| input.shape().elements() * OPERATIONS_PER_VISIT);
             let nodes = graph.nodes().filter_map(|node| {
                 let (first, output) = (node.input(0)?, graph.model().tensor(node.output())?);
-                Some(operations(node.op(), &first.ty(), &node.input(1).unwrap_or(first).ty(), &output.ty()))
+                let second = node.input(1).unwrap_or(first);
+                Some(operations(Work::of(node.op(), &first.ty(), &second.ty(), &output.ty())))
             });
             cost.operations = inputs.chain(nodes).fold(cost.operations, u64::saturating_add);
         }
@@ -65,19 +65,7 @@ impl Cost {
     }
 }
 
-/// One node's share of [`Cost::operations`]. A node with one input has that as its `second` too.
-pub(crate) fn operations(op: &Op<'_>, first: &TensorType, second: &TensorType, output: &TensorType) -> u64 {
-    let taps = match (op, &*first.shape, &*second.shape) {
-        (
-            Op::MaxPool(pool) | Op::AveragePool(pool) | Op::QMaxPool(pool) | Op::QAveragePool(pool),
-            [_, image @ ..],
-            _,
-        ) => pool.size.iter().zip(image).map(|(taps, &len)| u64::from(len.min(taps.get().into()))).product(),
-        (Op::Conv(_) | Op::QConv(..), _, &[_, height, width, _]) => u64::from(height) * u64::from(width),
-        (Op::Interpolate(_), ..) => second.shape.row_len().into(),
-        (Op::Reduce(_) | Op::QSum(_) | Op::ArgMax(_), ..) => first.shape.elements() / output.shape.elements().max(1),
-        _ => 1,
-    };
-    let visits = output.shape.elements().saturating_mul(taps);
-    visits.saturating_mul(OPERATIONS_PER_VISIT).saturating_add(op.macs(second, output))
+/// One node's share of [`Cost::operations`].
+pub(crate) fn operations(Work { macs, visits }: Work) -> u64 {
+    visits.saturating_mul(OPERATIONS_PER_VISIT).saturating_add(macs)
 }

@@ -32,8 +32,7 @@ pub(super) fn check(graph: &Graph, source_len: usize, options: &Options) -> Resu
 
 fn operations(graph: &Graph, id: Id) -> Option<u64> {
     let (op, inputs) = graph.producer(id)?;
-    let (&first, second) = (inputs.first()?, inputs.get(1).copied());
-    Some(cost::operations(&op, &graph.ty(first), &graph.ty(second.unwrap_or(first)), &graph.ty(id)))
+    Some(cost::operations(graph.work(&op, inputs, &graph.ty(id))))
 }
 
 #[cfg(test)]

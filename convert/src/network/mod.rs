@@ -28,6 +28,7 @@ use bytes::Bytes;
 use cbm_runtime::{HeapArena, Model, Session};
 use cbm_writer::{AlignedBytes, Builder, Handle};
 
+pub(crate) use self::ir::Work;
 use crate::{Cost, Error, Options};
 
 /// The formats that hold a graph.

@@ -1,5 +1,6 @@
 //! Operators that slide a filter over a channels-last image.
 
+use cbm_writer::format::TensorType;
 use cbm_writer::format::op::{BinaryFn, Conv, Op, PadMode, Pool, Window};
 use cbm_writer::format::wire::U16;
 
@@ -70,6 +71,17 @@ impl Sliding {
     fn pair(&self, field: fn(&Axis) -> i64) -> Result<[U16; 2]> {
         let narrow = |axis| u16::try_from(field(axis)).map_err(|_| format!("{} is not from 0 to 65535", field(axis)));
         Ok([narrow(&self.0[0])?.into(), narrow(&self.0[1])?.into()])
+    }
+}
+
+/// The height and width of a pool's or a convolution's filter. Only a convolution reads `weights`.
+pub(crate) fn filter_size(op: &Op<'_>, weights: &TensorType) -> Option<[u32; 2]> {
+    match (op, &*weights.shape) {
+        (Op::MaxPool(pool) | Op::AveragePool(pool) | Op::QMaxPool(pool) | Op::QAveragePool(pool), _) => {
+            Some(pool.size.map(|taps| taps.get().into()))
+        }
+        (Op::Conv(_) | Op::QConv(..), &[_, height, width, _]) => Some([height, width]),
+        _ => None,
     }
 }
 

@@ -14,6 +14,7 @@ mod ordering;
 mod resize;
 mod rewrite;
 mod run;
+mod work;
 
 use std::sync::Arc;
 
@@ -22,11 +23,12 @@ use cbm_writer::OwnedOp;
 use cbm_writer::format::op::{Op, Operand};
 use cbm_writer::format::{ElementType, Quantization, Shape, TensorType};
 pub(crate) use fourier::Fourier;
-pub(crate) use image::{Axis, Sliding};
+pub(crate) use image::{Axis, Sliding, filter_size};
 pub(crate) use movement::{axis_index, sizes, span};
 pub(crate) use operands::Operands;
 pub(crate) use resize::Tap;
 pub(crate) use rewrite::Rewriter;
+pub(crate) use work::Work;
 
 use super::problem::Result;
 use crate::Limits;

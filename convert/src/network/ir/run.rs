@@ -66,26 +66,4 @@ impl Graph {
         cbm_runtime::evaluate(op, &inputs, (ty, &mut result)).map_err(|error| error.to_string())?;
         Ok(result)
     }
-
-    /// A node's [`cost`](Self::cost) in the time of multiply-accumulates, which are far quicker than other steps.
-    pub(super) fn effort(&self, op: &Op<'_>, inputs: &[Id], output: &TensorType) -> u64 {
-        const MACS_PER_STEP: u64 = 32;
-        let macs = op.macs(&self.ty(inputs[inputs.len().min(2) - 1]), output);
-        let steps = if macs == 0 { self.cost(op, inputs, output) } else { output.shape.elements() };
-        macs.max(steps.saturating_mul(MACS_PER_STEP))
-    }
-
-    /// About how many steps a node takes.
-    pub(crate) fn cost(&self, op: &Op<'_>, inputs: &[Id], output: &TensorType) -> u64 {
-        let second = self.ty(inputs[inputs.len().min(2) - 1]);
-        let taps = match op {
-            Op::MaxPool(pool) | Op::AveragePool(pool) | Op::QMaxPool(pool) | Op::QAveragePool(pool) => {
-                pool.size.iter().map(|taps| u64::from(taps.get())).product()
-            }
-            Op::Interpolate(_) => second.shape.row_len().into(),
-            Op::Reduce(_) | Op::QSum(_) | Op::ArgMax(_) => second.shape.elements() / output.shape.elements(),
-            _ => 1,
-        };
-        op.macs(&second, output).max(output.shape.elements() * taps)
-    }
 }

@@ -5,6 +5,7 @@ use cbm_writer::format::TensorType;
 use cbm_writer::format::op::{Margin, Op, PadMode, Span};
 
 use super::program::{Node, Operand, Program};
+use crate::network::ir::filter_size;
 
 /// A node with more inputs is never cut, which keeps the search for cuts linear.
 const MOST_INPUTS: usize = 16;
@@ -108,12 +109,7 @@ pub(super) fn reach(program: &Program<'_>, node: &Node, input: Operand, band: Ba
         (_, Some(window)) if axis == 1 || axis == 2 => {
             let [stride, dilation, before] =
                 [window.stride, window.dilation, window.pad_before].map(|pair| i64::from(pair[axis - 1].get()));
-            let taps = match op {
-                Op::MaxPool(pool) | Op::AveragePool(pool) | Op::QMaxPool(pool) | Op::QAveragePool(pool) => {
-                    pool.size[axis - 1].get().into()
-                }
-                _ => program.type_of(node.inputs[1]).shape[axis],
-            };
+            let taps = filter_size(&op, &program.type_of(*node.inputs.get(1).unwrap_or(&input)))?[axis - 1];
             (stride, -before, i64::from(taps - 1) * dilation + 1)
         }
         (Op::Dense(_) | Op::QDense(..), _) | (_, Some(_)) if !is_channels => return unpadded(band),

@@ -85,7 +85,7 @@ impl<'g> Program<'g> {
         }
         for (id, value) in graph.used_values() {
             let Some((op, inputs)) = graph.producer(id) else { continue };
-            let work = graph.cost(&op, inputs, &value.ty);
+            let work = graph.work(&op, inputs, &value.ty).steps();
             let inputs = inputs.iter().map(|input| operands[input.0]).collect();
             let node = Node { ty: value.ty, op: Some(op.into()), inputs, role: Role::Whole(id), work };
             operands[id.0] = Operand::Node(program.push(node));
