@@ -5,7 +5,7 @@
 //! use cbm_runtime::Model;
 //!
 //! let options = Options { target: "stm32f405".parse()?, int8_edges: true, ..Options::default() };
-//! let file = convert("../examples/digits/digits-int8.onnx", &options)?.into_bytes()?; // or .save("digits.cbm")
+//! let file = convert("doc/digits-int8.onnx", &options)?.into_bytes()?; // or .save("digits.cbm")
 //!
 //! assert_eq!(Model::open(&file)?.graph_count(), 1);
 //! # Ok::<(), Box<dyn std::error::Error>>(())

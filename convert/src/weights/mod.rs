@@ -22,7 +22,7 @@ pub struct Weights {
 
 impl Weights {
     /// A builder that holds the tensors and the metadata, and borrows the data.
-    pub fn builder(&self) -> Result<Builder<'_>, Error> {
+    pub(crate) fn builder(&self) -> Result<Builder<'_>, Error> {
         let mut builder = Builder::new();
         for (name, array) in &self.tensors {
             if name.is_empty() {

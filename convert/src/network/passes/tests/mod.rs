@@ -2,8 +2,6 @@
 
 mod graphs;
 
-use std::collections::HashMap;
-
 use cbm_writer::format::op::{BinaryFn, OpCode, PadMode, Rounding, Window};
 use cbm_writer::format::{ElementType, Quantization};
 use graphs::Maker;
@@ -11,12 +9,13 @@ use graphs::Maker;
 use super::{PASSES, edges, run};
 use crate::network::ir::{Graph, Id};
 use crate::network::problem::Result;
+use crate::network::random_cnn;
 
 fn outputs(graph: &Graph) -> Vec<Vec<f64>> {
-    let mut results = HashMap::new();
-    graph.run(7, |id, data| drop(results.insert(id, data.to_vec()))).unwrap();
-    let numbers = |id: Id| (0..).map_while(|index| graph.element(id).number_at(&results[&id], index)).collect();
-    graph.outputs.iter().map(|&(id, _)| numbers(id)).collect()
+    let numbers = |(&(id, _), data): (&(Id, _), Vec<u8>)| {
+        (0..).map_while(|index| graph.element(id).number_at(&data, index)).collect()
+    };
+    graph.outputs.iter().zip(random_cnn::outputs(graph, 7)).map(numbers).collect()
 }
 
 /// The largest difference, as a share of the largest magnitude or of 1.
