@@ -39,7 +39,9 @@ class Graph:
         if self.dtype.kind == "f":
             return None
         zero_point = self.random.choice([-128, 0, self.random.randint(-90, 90), self.random.randint(-20, 20)])
-        return self.fixed_mapping(scale * 2 ** self.random.uniform(-1, 1), zero_point)
+        # Simple ratios put results halfway between two steps, where the last bits of a multiplier show.
+        simple = self.random.choice([0.5, 0.625, 0.8, 1, 1.2, 1.6, 2])
+        return self.fixed_mapping(scale * self.random.choice([simple, 2 ** self.random.uniform(-1, 1)]), zero_point)
 
     def fixed_mapping(self, scale: float, zero_point: int) -> Mapping | None:
         return None if self.dtype.kind == "f" else (scale, zero_point + (128 if self.kind == "uint8" else 0))

@@ -1,8 +1,30 @@
-//! Holds the documented operator tables to the importers'.
+//! Holds the documented operator tables to the importers', and runs what their tests convert.
 
 use std::collections::BTreeSet;
 
+use cbm_runtime::format::Element;
+use cbm_runtime::{HeapArena, Model, Session};
+
 use super::{onnx, tflite};
+use crate::{Converted, Error};
+
+/// The first output for the input `x`, which is empty if the model has none.
+pub(super) fn run<T: Element>(converted: Result<Converted, Error>, x: &[T]) -> Vec<T> {
+    let file = converted.unwrap().into_bytes().unwrap();
+    let model = Model::open(&file).unwrap();
+    let graph = model.only_graph().unwrap();
+    let mut arena = HeapArena::new(graph.arena_len()).unwrap();
+    let mut session = Session::new(graph, &mut arena).unwrap();
+    if !x.is_empty() {
+        session.set_input(0, x).unwrap();
+    }
+    session.run().unwrap();
+    session.output(0).unwrap().to_vec()
+}
+
+pub(super) fn refusal(converted: Result<Converted, Error>) -> String {
+    converted.expect_err("the model is refused").to_string()
+}
 
 /// The words in backticks in the second column of the table under `heading`.
 fn documented(heading: &str) -> BTreeSet<&'static str> {

@@ -212,11 +212,15 @@ impl Graph {
     }
 
     /// `start`, `start + step` and so on, short of `limit`. All three are constant scalars.
-    pub(crate) fn range(&mut self, [start, limit, step]: [Id; 3]) -> Result<Id> {
+    ///
+    /// Sources differ in the `precision` with which they count floats: from 0 to 0.3 by 0.1 is 3 or 4 of them.
+    pub(crate) fn range(&mut self, [start, limit, step]: [Id; 3], precision: ElementType) -> Result<Id> {
         let (Some(first), Some(end), Some(delta)) = (self.scalar(start), self.scalar(limit), self.scalar(step)) else {
             refuse!("the bounds and the step of a range must be constant scalars")
         };
-        let count = ((end - first) / delta).ceil();
+        let is_single = precision == ElementType::F32 && self.element(start) == precision;
+        let rounded = |exact: f64| if is_single { (exact as f32).into() } else { exact };
+        let count = rounded(rounded(end - first) / delta).ceil();
         require!(count.is_finite(), "a range from {first} to {end} in steps of {delta} has no end");
         let numbers = self.collect([count as u32], (0..).map(|index: u32| first + f64::from(index) * delta))?;
         self.cast(numbers, self.element(start))

@@ -24,7 +24,7 @@ use cbm_writer::format::op::{Op, Operand};
 use cbm_writer::format::{ElementType, Quantization, Shape, TensorType};
 pub(crate) use fourier::Fourier;
 pub(crate) use image::{Axis, Sliding, filter_size};
-pub(crate) use movement::{axis_index, sizes, span};
+pub(crate) use movement::{axis_index, block_size, sizes, span};
 pub(crate) use operands::Operands;
 pub(crate) use resize::Tap;
 pub(crate) use rewrite::Rewriter;

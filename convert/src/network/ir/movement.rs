@@ -22,6 +22,12 @@ pub(crate) fn sizes<T: Copy + std::fmt::Display + TryInto<u32>>(dims: &[T]) -> R
     Ok(Shape::new(dims).unwrap_or_default())
 }
 
+/// The side of the blocks that move between depth and space. Its square cannot overflow.
+pub(crate) fn block_size(size: i64) -> Result<u32> {
+    require!((1..1 << 15).contains(&size), "its block size is {size}");
+    Ok(size as u32)
+}
+
 /// Python's `start:end:step` on an axis of `len`.
 pub(crate) fn span(start: i64, end: i64, step: i64, len: u32) -> Result<Span> {
     require!(step != 0, "a slice has a step of zero");

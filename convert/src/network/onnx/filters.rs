@@ -1,7 +1,7 @@
-//! ONNX's convolutions, pools and matrix products. Each transposes to channels-last and back; a pass cancels that.
+//! ONNX's convolutions and pools. Each transposes to channels-last and back; a pass cancels that.
 
 use cbm_writer::format::ElementType;
-use cbm_writer::format::op::{BinaryFn, Op, PadMode};
+use cbm_writer::format::op::{Op, PadMode};
 
 use super::node::Node;
 use crate::network::ir::{Axis, Id, Operands, Sliding};
@@ -22,7 +22,7 @@ fn from_image(n: &mut Node<'_, '_>, image: Id, like: Id) -> Result<Id> {
     if n.rank(like) == 3 { n.squeeze(result, &[2]) } else { Ok(result) }
 }
 
-/// An attribute with `per_axis` numbers for each of `count` axes.
+/// An attribute with `count` numbers.
 fn per_axis(n: &Node<'_, '_>, name: &str, count: usize, default: i64) -> Result<Vec<i64>> {
     let values = n.ints(name)?.filter(|values| !values.is_empty()).map_or_else(|| vec![default; count], <[_]>::to_vec);
     require!(values.len() == count, "{name} has {} numbers, where the input needs {count}", values.len());
@@ -191,30 +191,4 @@ fn overhang(axis: &Axis, size: u32) -> i64 {
     let last_start = end_of_input + after - axis.reach();
     let overhang = (-last_start).rem_euclid(axis.stride);
     if last_start + overhang < end_of_input { overhang } else { 0 }
-}
-
-pub(super) fn matmul(n: &mut Node<'_, '_>) -> Result<Id> {
-    let [a, b] = n.first()?;
-    n.matmul(a, b)
-}
-
-pub(super) fn gemm(n: &mut Node<'_, '_>) -> Result<Id> {
-    let mut matrices = n.first::<2>()?;
-    let is_transposed = [n.flag("transA", false)?, n.flag("transB", false)?];
-    let is_dense = n.is_constant(matrices[1]);
-    // A fully-connected layer takes its weights transposed already.
-    for (matrix, swaps) in matrices.iter_mut().zip([is_transposed[0], is_transposed[1] != is_dense]) {
-        n.dims::<2>(*matrix)?;
-        *matrix = if swaps { n.transpose_matrices(*matrix)? } else { *matrix };
-    }
-    let product = if is_dense { n.dense(matrices[0], matrices[1], None)? } else { n.matmul(matrices[0], matrices[1])? };
-    let scaled = |n: &mut Node<'_, '_>, x, name| match n.float(name, 1.0)? {
-        1.0 => Ok(x),
-        factor => n.binary_scalar(BinaryFn::MUL, x, factor.into()),
-    };
-    let product = scaled(n, product, "alpha")?;
-    let is_added = n.float("beta", 1.0)? != 0.0;
-    let Some(offset) = n.optional(2)?.filter(|&offset| is_added && n.len(offset) > 0) else { return Ok(product) };
-    let offset = scaled(n, offset, "beta")?;
-    n.binary(BinaryFn::ADD, product, offset)
 }

@@ -4,9 +4,9 @@
 
 use cbm_writer::format::op::BinaryFn;
 
-use super::filters;
 use super::node::Node;
 use super::quantization::Mapping;
+use super::{filters, products};
 use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
 
@@ -59,9 +59,9 @@ pub(super) fn gemm(n: &mut Node<'_, '_>) -> Result<Id> {
     let columns = if n.flag("transB", false)? { 0 } else { 1 };
     let inputs = vec![real(n, 0, 0)?, real(n, 3, columns)?, real_bias(n, 6)?];
     if n.optional(7)?.is_some() {
-        apply(n, inputs, [0, 7], filters::gemm)
+        apply(n, inputs, [0, 7], products::gemm)
     } else {
-        n.with_inputs(inputs, filters::gemm)
+        n.with_inputs(inputs, products::gemm)
     }
 }
 

@@ -10,6 +10,7 @@ mod node;
 mod normalization;
 pub(super) mod operators;
 mod ordering;
+mod products;
 mod proto;
 mod quantization;
 mod reductions;
@@ -35,6 +36,8 @@ use super::problem::{Problem, Result};
 use crate::{Error, Options};
 
 const OLDEST_OPSET: i64 = 7;
+/// A later opset may change what an operator means and none of its attributes, as 13 did for `Softmax`.
+const NEWEST_OPSET: i64 = 29;
 
 pub(super) fn import(source: Bytes, path: Option<&Path>, graph: Graph, options: &Options) -> Result<Imported, Error> {
     let damaged = |cause: &dyn std::fmt::Display| {
@@ -46,7 +49,10 @@ pub(super) fn import(source: Bytes, path: Option<&Path>, graph: Graph, options: 
     require!(!model.opset_import.is_empty(), "{}", damaged(&"it names no operator set"));
     let standard = model.opset_import.iter().filter(|set| operators::is_standard(&set.domain));
     let opset = standard.map(|set| set.version).max().unwrap_or(OLDEST_OPSET);
-    require!(opset >= OLDEST_OPSET, "the model uses opset {opset}; export it with opset {OLDEST_OPSET} or later");
+    require!(
+        (OLDEST_OPSET..=NEWEST_OPSET).contains(&opset),
+        "the model uses opset {opset}; export it with one from {OLDEST_OPSET} to {NEWEST_OPSET}"
+    );
 
     let mut scope = Scope::new(graph, path, opset);
     scope.store(source)?;

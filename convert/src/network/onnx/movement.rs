@@ -4,7 +4,7 @@ use cbm_writer::format::ElementType;
 use cbm_writer::format::op::PadMode;
 
 use super::node::Node;
-use crate::network::ir::{Id, Operands, axis_index, sizes, span};
+use crate::network::ir::{Id, Operands, axis_index, block_size, sizes, span};
 use crate::network::problem::Result;
 
 pub(super) fn constant(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -182,14 +182,8 @@ pub(super) fn pad(n: &mut Node<'_, '_>) -> Result<Id> {
     n.pad(x, &margins, mode, Some(fill))
 }
 
-fn block_size(n: &Node<'_, '_>) -> Result<u32> {
-    let block = n.int("blocksize", 0)?;
-    require!((1..1 << 15).contains(&block), "blocksize is {block}");
-    Ok(block as u32)
-}
-
 pub(super) fn depth_to_space(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, block) = (n.input(0)?, block_size(n)?);
+    let (x, block) = (n.input(0)?, block_size(n.int("blocksize", 0)?)?);
     let [batch, depth, height, width] = n.dims(x)?;
     let channels = depth / (block * block);
     let merged = [batch, channels, height.saturating_mul(block), width.saturating_mul(block)];
@@ -200,7 +194,7 @@ pub(super) fn depth_to_space(n: &mut Node<'_, '_>) -> Result<Id> {
 }
 
 pub(super) fn space_to_depth(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, block) = (n.input(0)?, block_size(n)?);
+    let (x, block) = (n.input(0)?, block_size(n.int("blocksize", 0)?)?);
     let [batch, channels, height, width] = n.dims(x)?;
     let (lines, columns) = (height / block, width / block);
     let merged = [batch, channels.saturating_mul(block * block), lines, columns];

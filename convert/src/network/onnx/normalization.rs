@@ -76,7 +76,8 @@ pub(super) fn root_mean_square(n: &mut Node<'_, '_>) -> Result<Id> {
 
 pub(super) fn length(n: &mut Node<'_, '_>) -> Result<Id> {
     let (x, axis) = (n.input(0)?, n.int("axis", -1)?);
-    n.normalize_length(x, axis, f32::MIN_POSITIVE.into())
+    // No sum of squares but zero has a smaller root, so elements whose squares vanish stay below 1.
+    n.normalize_length(x, axis, f64::from(f32::from_bits(1)).sqrt())
 }
 
 pub(super) fn local_response(n: &mut Node<'_, '_>) -> Result<Id> {

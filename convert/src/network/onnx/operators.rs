@@ -1,11 +1,12 @@
 //! Which ONNX operators and attributes are supported, and what imports each.
 
+use cbm_writer::format::ElementType;
 use cbm_writer::format::op::{BinaryFn, Comparison, ReduceFn, UnaryFn};
 
 use super::node::Node;
 use super::proto::Attribute;
 use super::reductions::Reduction;
-use super::{branch, einsum, linear, ordering, signal};
+use super::{branch, einsum, linear, ordering, products, signal};
 use super::{
     elementwise as e, filters as f, movement as m, normalization as z, quantization as q, reductions as r, resize,
 };
@@ -106,7 +107,7 @@ operators! {
     "GatherElements" ["axis"] => m::gather_elements,
     "GatherND" ["batch_dims=0"] => |n| n.first().and_then(|[x, indices]| n.gather_nd(x, indices)),
     "Gelu" | "com.microsoft.Gelu" ["approximate=none|tanh"] => e::gelu,
-    "Gemm" ["alpha beta transA transB"] => f::gemm,
+    "Gemm" ["alpha beta transA transB"] => products::gemm,
     "GlobalAveragePool" => |n| r::global_pool(n, ReduceFn::MEAN),
     "GlobalMaxPool" => |n| r::global_pool(n, ReduceFn::MAX),
     "Greater" => |n| e::compare(n, Comparison::LESS, true),
@@ -127,7 +128,7 @@ operators! {
     "Log" => |n| e::unary(n, UnaryFn::LOG),
     "LogSoftmax" ["axis"] => |n| r::softmax(n, true),
     "LpNormalization" ["axis p=2"] => z::length,
-    "MatMul" => f::matmul,
+    "MatMul" => products::matmul,
     "Max" | "Or" => |n| e::fold(n, BinaryFn::MAX),
     "MaxPool" [WINDOW, "ceil_mode storage_order"] => |n| f::pool(n, true),
     "Mean" => e::mean,
@@ -141,10 +142,10 @@ operators! {
     "Pad" ["mode=constant|edge|reflect|wrap pads value"] => m::pad,
     "Pow" => |n| n.first().and_then(|[a, b]| n.power(a, b)),
     "QLinearConv" [WINDOW, "group"] => linear::conv,
-    "QLinearMatMul" => |n| linear::binary(n, f::matmul),
+    "QLinearMatMul" => |n| linear::binary(n, products::matmul),
     "QuantizeLinear" | "com.microsoft.QuantizeLinear" ["axis block_size output_dtype precision=0|1", FLOAT8] => q::quantize_linear,
     "RMSNormalization" ["axis epsilon stash_type=1"] => z::root_mean_square,
-    "Range" ["stash_type"] => |n| n.first().and_then(|bounds| n.range(bounds)),
+    "Range" ["stash_type"] => |n| n.first().and_then(|bounds| n.range(bounds, ElementType::F64)),
     "Reciprocal" => |n| e::unary(n, UnaryFn::RECIPROCAL),
     "ReduceL1" [REDUCE] => |n| r::reduce(n, Reduction::L1),
     "ReduceL2" [REDUCE] => |n| r::reduce(n, Reduction::L2),

@@ -6,7 +6,7 @@ use cbm_writer::format::op::{Op, ReduceFn};
 
 use super::formula::Wide;
 use super::tables::HALF_ROOT_TWO;
-use super::{Output, rescale};
+use super::{Output, ratio};
 use crate::network::ir::{Graph, Id};
 use crate::network::problem::Result;
 
@@ -56,7 +56,7 @@ impl Graph {
             let table = self.cast(table, self.element(table))?;
             return self.quantized_node(Op::Lookup, &[a, table], output.quantization);
         }
-        let by = rescale((self.scale(a)? / (self.scale(b)? * output.scale())).into())?;
+        let by = ratio(&[self.scale(a)?], &[self.scale(b)?, output.scale()])?;
         require!((-20..=22).contains(&by.shift), "its scales are too far apart");
         let zeros = |magnitude: i32| magnitude.max(1).leading_zeros();
         let inverses = (0..256).map(|b: i32| fixed::one_over_one_plus((b.max(1) << zeros(b)) & i32::MAX).into());

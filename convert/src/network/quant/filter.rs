@@ -2,7 +2,7 @@
 
 use cbm_writer::format::op::{Op, QConv, QDense, Window};
 
-use super::{Output, rescale};
+use super::{Output, ratio};
 use crate::network::ir::{Graph, Id};
 use crate::network::problem::Result;
 
@@ -40,12 +40,7 @@ impl Graph {
 
         let mut rescales = Vec::new();
         for channel in 0..if scales.len() == 1 { 1 } else { channels } {
-            let (input, scale) = (input.scale.get(), scales[share(channel, scales.len())]);
-            let product = match (filter, scales.len()) {
-                (Filter::Dense, 1) => f64::from(input * scale),
-                _ => f64::from(input) * f64::from(scale),
-            };
-            rescales.push(rescale(product / f64::from(output.scale()))?);
+            rescales.push(ratio(&[input.scale.get(), scales[share(channel, scales.len())]], &[output.scale()])?);
         }
         let shifts: Vec<i8> = rescales.iter().map(|rescale| rescale.shift).collect();
         let multipliers =

@@ -1,5 +1,5 @@
-//! Builds integer nodes. Every constant is worked out as TFLite Micro does it, down to where it uses `f32` or
-//! `f64`, because a last bit here can be a whole step in a result.
+//! Builds integer nodes. Every multiplier is worked out as TFLite Micro does it, in `f64` from the first step on,
+//! because a last bit here can be a whole step in a result.
 
 mod division;
 mod filter;
@@ -38,7 +38,7 @@ impl Output {
 }
 
 /// The nearest multiplier and shift to `real`.
-pub(crate) fn rescale(real: f64) -> Result<Rescale> {
+fn rescale(real: f64) -> Result<Rescale> {
     require!(
         (0.0..f64::from(i32::MAX)).contains(&real),
         "the scales of a quantised node differ by a factor of {real:.1e}"
@@ -49,6 +49,12 @@ pub(crate) fn rescale(real: f64) -> Result<Rescale> {
         multiplier if exponent >= -31 => Rescale::new(multiplier as i32, exponent as i8),
         _ => Rescale::new(0, 0),
     })
+}
+
+/// The nearest multiplier and shift to the product of the scales `over`, divided by the product of those `under`.
+pub(crate) fn ratio(over: &[f32], under: &[f32]) -> Result<Rescale> {
+    let product = |scales: &[f32]| scales.iter().copied().map(f64::from).product::<f64>();
+    rescale(product(over) / product(under))
 }
 
 /// The mapping that gives the same real numbers when the top bit of each byte is flipped, to `i8` or to `u8`.
@@ -115,7 +121,7 @@ impl Graph {
         if self.quantization(x)? == to {
             return Ok(x);
         }
-        let by = rescale(f64::from(self.scale(x)?) / f64::from(to.scale.get()))?;
+        let by = ratio(&[self.scale(x)?], &[to.scale.get()])?;
         self.lookup(x, to.into(), |steps| cbm_runtime::fixed::rescale(steps, by))
     }
 
@@ -133,11 +139,10 @@ impl Graph {
         let [(a, a_factor), (b, b_factor)] = terms;
         let (a_scale, b_scale) = (self.scale(a)? * a_factor, self.scale(b)? * b_factor);
         let common = 2.0 * a_scale.max(b_scale);
-        let ratio = |x: f32, y: f32| rescale(if subtract { f64::from(x / y) } else { f64::from(x) / f64::from(y) });
         let add = QAdd {
-            a: ratio(a_scale, common)?,
-            b: ratio(b_scale, common)?,
-            output: ratio(common, (1 << 20) as f32 * output.scale())?,
+            a: ratio(&[a_scale], &[common])?,
+            b: ratio(&[b_scale], &[common])?,
+            output: ratio(&[common], &[(1 << 20) as f32, output.scale()])?,
             clamp: output.clamp,
             subtract: subtract.into(),
         };
@@ -145,7 +150,7 @@ impl Graph {
     }
 
     pub(crate) fn quantized_mul(&mut self, a: Id, b: Id, output: Output) -> Result<Id> {
-        let by = rescale(f64::from(self.scale(a)?) * f64::from(self.scale(b)?) / f64::from(output.scale()))?;
+        let by = ratio(&[self.scale(a)?, self.scale(b)?], &[output.scale()])?;
         self.broadcast(Op::QMul(QMul { output: by, clamp: output.clamp }), &[a, b], output.quantization)
     }
 
@@ -158,7 +163,7 @@ impl Graph {
         is_mean: bool,
         to: Quantization,
     ) -> Result<Id> {
-        let mut by = rescale(f64::from(self.scale(x)?) / f64::from(to.scale.get()))?;
+        let mut by = ratio(&[self.scale(x)?], &[to.scale.get()])?;
         let sum = self.reduce_with(x, axes, keep, |graph, x, axes| {
             let count: u32 = graph.shape(x)[axes.range()].iter().product();
             require!(count <= 1 << 23, "a sum of {count} quantised values could overflow");

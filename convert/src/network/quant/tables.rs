@@ -3,10 +3,9 @@
 //! Each takes scales, and gives a function from input steps to output steps, both counted from the zero point.
 
 use cbm_runtime::fixed::{self, exp, multiply, one_over_one_plus, shift_right, two_over_one_plus};
-
 use cbm_writer::format::op::Rescale;
 
-use super::rescale;
+use super::{ratio, rescale};
 use crate::network::problem::Result;
 
 /// As Q0.
@@ -14,7 +13,7 @@ pub(super) const HALF_ROOT_TWO: i32 = 1_518_500_250;
 
 /// `slope * x` below zero, and `x` above.
 pub(crate) fn leaky_relu(input: f32, output: f32, slope: f32) -> Result<impl Fn(i32) -> i32> {
-    let (above, below) = (rescale((input / output).into())?, rescale((input * slope / output).abs().into())?);
+    let (above, below) = (ratio(&[input], &[output])?, ratio(&[input, slope.abs()], &[output])?);
     Ok(move |steps| match steps {
         0.. => fixed::rescale(steps, above),
         _ => fixed::rescale(steps, below).wrapping_mul(slope.signum() as i32),
@@ -52,7 +51,7 @@ fn saturating(input: f32, ends: [i32; 2], of_q4: fn(i32) -> i32) -> Result<impl 
 /// `x * clip(x / 6 + 1 / 2, 0, 1)`, in 16-bit fixed point.
 pub(crate) fn hard_swish(input: f32, output: f32) -> Result<impl Fn(i32) -> i32> {
     let fine = input / 128.0;
-    let (to_output, to_gate) = (rescale((fine / output).into())?, rescale((fine / (3.0 / 32768.0)).into())?);
+    let (to_output, to_gate) = (ratio(&[fine], &[output])?, ratio(&[fine], &[3.0 / 32768.0])?);
     require!(to_output.shift <= 0, "the output's scale is too fine for the input's");
     let saturate = |x: i64| x.clamp(i16::MIN.into(), i16::MAX.into()) as i32;
     let times = move |x: i32, by: i32| (x * saturate((i64::from(by) + (1 << 15)) >> 16) + (1 << 14)) >> 15;
@@ -75,7 +74,7 @@ pub(crate) fn root(input: f32, output: f32) -> impl Fn(i32) -> i32 {
 /// `1 / sqrt(x)`; the highest value where `x` is not positive.
 pub(crate) fn inverse_root(input: f32, output: f32) -> Result<impl Fn(i32) -> i32> {
     const FRACTION_BITS: i8 = 20;
-    let mut to_output = rescale(1.0 / f64::from(input.sqrt() * output))?;
+    let mut to_output = rescale(1.0 / (f64::from(input).sqrt() * f64::from(output)))?;
     to_output.shift -= FRACTION_BITS;
     require!(to_output.shift >= -31, "the output's scale is too coarse for the input's");
     Ok(move |steps: i32| {

@@ -4,22 +4,22 @@ use cbm_runtime::fixed;
 use cbm_writer::format::op::{BinaryFn, Comparison};
 use cbm_writer::format::{ElementType, Quantization};
 
-use super::rescale;
+use super::ratio;
 use crate::network::ir::{Graph, Id};
 use crate::network::problem::Result;
 
 impl Graph {
     pub(crate) fn quantized_squared_difference(&mut self, a: Id, b: Id, to: Quantization) -> Result<Id> {
         const HEADROOM: i32 = 7;
-        let common = 2.0 * f64::from(self.scale(a)?.max(self.scale(b)?));
+        let common = 2.0 * self.scale(a)?.max(self.scale(b)?);
         let mut on_common_scale = |x: Id| -> Result<Id> {
-            let by = rescale(f64::from(self.scale(x)?) / common)?;
+            let by = ratio(&[self.scale(x)?], &[common])?;
             self.widened(x, |steps| fixed::rescale(steps << HEADROOM, by))
         };
         let (a, b) = (on_common_scale(a)?, on_common_scale(b)?);
         let difference = self.binary(BinaryFn::SUB, a, b)?;
         let square = self.binary(BinaryFn::MUL, difference, difference)?;
-        let by = rescale(common * common / f64::from((1 << (2 * HEADROOM)) as f32 * to.scale.get()))?;
+        let by = ratio(&[common, common], &[(1 << (2 * HEADROOM)) as f32, to.scale.get()])?;
         self.formula(to.into(), |formula| formula.stored(square).rescale(by))
     }
 
@@ -29,7 +29,7 @@ impl Graph {
             return self.compare(comparison, a, b);
         }
         let mut rounded = |x: Id| {
-            let by = rescale(self.scale(x)?.into())?;
+            let by = ratio(&[self.scale(x)?], &[])?;
             require!(by.shift <= 15, "the scale of an operand is too large");
             self.widened(x, |steps| fixed::rescale(steps << 8, by))
         };
@@ -40,7 +40,7 @@ impl Graph {
     /// The product of two activations. `f32` sums are exact up to 2^24, so the depth is cut into runs that stay below.
     pub(crate) fn quantized_matmul(&mut self, a: Id, b: Id, to: Quantization) -> Result<Id> {
         const EXACT_DEPTH: u32 = 256;
-        let by = rescale(f64::from(self.scale(a)? * self.scale(b)?) / f64::from(to.scale.get()))?;
+        let by = ratio(&[self.scale(a)?, self.scale(b)?], &[to.scale.get()])?;
         let (depth, ranks) = (self.shape(a).row_len(), [self.rank(a), self.rank(b)]);
         require!(ranks[0] >= 2 && ranks[1] >= 2 && self.shape(b)[ranks[1] - 2] == depth, "its matrices do not fit");
         let (a, b, mut sum) = (self.centered(a)?, self.centered(b)?, None);

@@ -6,7 +6,7 @@ use cbm_writer::format::{ElementType, Quantization};
 use super::node::Node;
 use crate::network::ir::{Id, Operands};
 use crate::network::problem::Result;
-use crate::network::quant::{Output, rescale, tables};
+use crate::network::quant::{Output, ratio, tables};
 
 /// The first inputs, of an operator that has no integer form here.
 pub(super) fn unquantized<const COUNT: usize>(n: &mut Node<'_, '_>) -> Result<[Id; COUNT]> {
@@ -15,15 +15,19 @@ pub(super) fn unquantized<const COUNT: usize>(n: &mut Node<'_, '_>) -> Result<[I
     Ok(inputs)
 }
 
-/// A function that TFLite computes through floats even when it is quantised. A later pass makes that one table.
+/// A function that TFLite computes through floats even when it is quantised.
 fn through_floats(n: &mut Node<'_, '_>, activation: Activation) -> Result<Id> {
     let x = n.input(0)?;
     if !n.is_quantized(x) {
         return n.activate(x, activation);
     }
-    let (real, to) = (n.dequantize(x)?, n.output_quantization()?);
-    let result = n.activate(real, activation)?;
-    n.quantize(result, to, Rounding::AWAY_FROM_ZERO)
+    let (from, to) = (n.quantization(x)?, n.output_quantization()?);
+    let reals = n.collect([256], (0..=u8::MAX).map(|byte| from.real(byte.cast_signed().into())))?;
+    let results = n.activate(reals, activation)?;
+    let results = n.numbers(results, "the table")?;
+    let result = |steps: i32| results[usize::from((steps + from.zero_point.get()) as u8)] as f32;
+    // Unlike `QUANTIZE`, these do not divide by the scale.
+    n.lookup(x, to.into(), |steps| (result(steps) * to.scale.get().recip()).round() as i32)
 }
 
 /// A function that TFLite computes in fixed point when it is quantised. `integer` is given the two scales.
@@ -183,15 +187,13 @@ pub(super) fn squared_difference(n: &mut Node<'_, '_>) -> Result<Id> {
     n.binary(BinaryFn::MUL, difference, difference)
 }
 
+/// The remainder is taken off first, since a quotient of floats can round up to the next whole number.
 pub(super) fn floor_div(n: &mut Node<'_, '_>) -> Result<Id> {
     let [a, b] = unquantized(n)?;
-    if n.element(a) == ElementType::F32 {
-        let quotient = n.binary(BinaryFn::DIV, a, b)?;
-        return n.unary(UnaryFn::FLOOR, quotient);
-    }
     let rest = n.binary(BinaryFn::MOD, a, b)?;
     let multiple = n.binary(BinaryFn::SUB, a, rest)?;
-    n.binary(BinaryFn::DIV, multiple, b)
+    let quotient = n.binary(BinaryFn::DIV, multiple, b)?;
+    if n.element(a).is_float() { n.unary(UnaryFn::ROUND, quotient) } else { Ok(quotient) }
 }
 
 pub(super) fn prelu(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -200,7 +202,7 @@ pub(super) fn prelu(n: &mut Node<'_, '_>) -> Result<Id> {
         return n.binary(BinaryFn::PRELU, x, slope);
     }
     let (from, to) = (n.quantization(x)?, n.output_quantization()?);
-    let by = rescale(f64::from(from.scale.get()) / f64::from(to.scale.get()))?;
+    let by = ratio(&[from.scale.get()], &[to.scale.get()])?;
     let above = n.lookup(x, to.into(), |steps| cbm_runtime::fixed::rescale(steps, by))?;
     let below = n.quantized_mul(x, slope, to.into())?;
     let zero = n.scalar_like(x, from.zero_point.get().into())?;

@@ -1,7 +1,7 @@
 //! TFLite's convolutions, matrix products and pools.
 
-use cbm_writer::format::Element;
 use cbm_writer::format::op::{BinaryFn, Op};
+use cbm_writer::format::{Element, ElementType};
 
 use super::node::Node;
 use crate::network::ir::{Axis, Id, Operands, Sliding, sizes};
@@ -23,10 +23,14 @@ fn sliding(n: &Node<'_, '_>, sizes: [u32; 2], taps: [i64; 2], dilation: [i64; 2]
 
 /// Input 1 as weights whose channels are on `axis`, with the bias in input `bias`.
 fn quantized_weights(n: &mut Node<'_, '_>, values: Id, axis: usize, bias: usize) -> Result<QuantizedWeights> {
-    let mappings = n.declared_input(1)?.mappings(n)?;
+    let declared = n.declared_input(1)?;
+    let mappings = declared.mappings(n)?;
     require!(mappings.scales.len() == 1 || mappings.axis == axis, "its weights' scales are not per output channel");
-    let zero_point = i8::try_from(mappings.zero_points[0]).ok();
-    let zero_point = zero_point.filter(|&first| mappings.zero_points.iter().all(|&other| other == i64::from(first)));
+    let is_convolution = n.rank(values) > 2;
+    if mappings.scales.len() > 1 || (is_convolution && declared.element()? != ElementType::U8) {
+        declared.require_symmetric()?;
+    }
+    let zero_point = mappings.zero_points.first().and_then(|&first| i8::try_from(first).ok());
     let bias = match n.optional(bias)? {
         Some(bias) => {
             require!(
@@ -37,7 +41,7 @@ fn quantized_weights(n: &mut Node<'_, '_>, values: Id, axis: usize, bias: usize)
         }
         None => vec![0],
     };
-    let zero_point = zero_point.ok_or("its weights' zero point differs between channels")?;
+    let zero_point = zero_point.ok_or("its weights' zero point is not an 8-bit integer")?;
     Ok(QuantizedWeights { values, zero_point, scales: mappings.scales, bias })
 }
 
@@ -65,7 +69,7 @@ fn convolve(n: &mut Node<'_, '_>, order: [u8; 4], activation: usize) -> Result<I
         let (weights, output) = (quantized_weights(n, values, order[0].into(), 2)?, n.quantized_output(activation)?);
         return n.quantized_filter(Filter::Conv(window), x, &weights, output);
     }
-    let (real, bias) = (n.real(1)?, real_bias(n, 2)?);
+    let (real, bias) = (n.real_weights(1)?, real_bias(n, 2)?);
     let weights = n.transpose(real, &order)?;
     let result = n.conv(x, weights, bias, window)?;
     n.activated(result, activation)
@@ -84,7 +88,7 @@ pub(super) fn transpose_conv(n: &mut Node<'_, '_>) -> Result<Id> {
             graph.quantized_filter(Filter::Conv(window), x, &QuantizedWeights { values, ..weights }, output)
         });
     }
-    let (weights, bias) = (n.real(1)?, real_bias(n, 3)?);
+    let (weights, bias) = (n.real_weights(1)?, real_bias(n, 3)?);
     let result = n.conv_transpose(x, weights, bias, sliding)?;
     n.activated(result, 3)
 }
@@ -102,7 +106,7 @@ pub(super) fn transpose_conv_with_bias(n: &mut Node<'_, '_>) -> Result<Id> {
     let &[padding @ (1 | 2), stride_x, stride_y] = &*i32::decode(n.custom_options()).take(4).collect::<Vec<_>>() else {
         refuse!("its options are not understood")
     };
-    let (x, weights, bias) = (n.input(0)?, n.real(1)?, real_bias(n, 2)?);
+    let (x, weights, bias) = (n.input(0)?, n.real_weights(1)?, real_bias(n, 2)?);
     let ([_, height, width, _], [_, taps_y, taps_x, _]) = (n.dims(x)?, n.dims(weights)?);
     let axis = |size: u32, taps: u32, stride: i32| -> Result<Axis> {
         let axis = Axis::new(taps.into(), stride.into(), 1)?;
@@ -121,7 +125,7 @@ pub(super) fn fully_connected(n: &mut Node<'_, '_>) -> Result<Id> {
         let (weights, output) = (quantized_weights(n, stored, 0, 2)?, n.quantized_output(0)?);
         return n.quantized_filter(Filter::Dense, x, &weights, output);
     }
-    let (weights, bias) = (n.real(1)?, real_bias(n, 2)?);
+    let (weights, bias) = (n.real_weights(1)?, real_bias(n, 2)?);
     let result = if n.is_constant(weights) && bias.is_none_or(|bias| n.is_constant(bias)) {
         n.dense(x, weights, bias)?
     } else {
@@ -140,7 +144,7 @@ pub(super) fn batch_matmul(n: &mut Node<'_, '_>) -> Result<Id> {
         let (weights, to) = (quantized_weights(n, values, (!is_b_transposed).into(), 2)?, n.output_quantization()?);
         return n.quantized_filter(Filter::Dense, a, &weights, to.into());
     }
-    let b = if n.is_quantized(a) { stored } else { n.real(1)? };
+    let b = if n.is_quantized(a) { stored } else { n.real_weights(1)? };
     let b = if is_b_transposed { n.transpose_matrices(b)? } else { b };
     if n.is_quantized(a) { n.output_quantization().and_then(|to| n.quantized_matmul(a, b, to)) } else { n.matmul(a, b) }
 }

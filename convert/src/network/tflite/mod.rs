@@ -13,6 +13,8 @@ mod schema;
 mod signal;
 mod sparse;
 mod tensors;
+#[cfg(test)]
+mod tests;
 
 use bytes::Bytes;
 use cbm_writer::format::ElementType;

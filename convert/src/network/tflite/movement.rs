@@ -4,7 +4,7 @@ use cbm_writer::format::ElementType;
 use cbm_writer::format::op::{PadMode, Span};
 
 use super::node::Node;
-use crate::network::ir::{Id, Operands, axis_index, sizes, span};
+use crate::network::ir::{Id, Operands, axis_index, block_size, sizes, span};
 use crate::network::problem::Result;
 
 pub(super) fn reshape(n: &mut Node<'_, '_>) -> Result<Id> {
@@ -12,13 +12,8 @@ pub(super) fn reshape(n: &mut Node<'_, '_>) -> Result<Id> {
     let dims = match (shape.filter(|&shape| n.rank(shape) == 1), n.list_option(0)?) {
         (Some(shape), _) => n.integers(shape, "the shape")?,
         // Old files write a scalar's shape as [0].
-        (None, Some(dims)) => {
-            if dims == [0] {
-                Vec::new()
-            } else {
-                dims
-            }
-        }
+        (None, Some(dims)) if dims == [0] => Vec::new(),
+        (None, Some(dims)) => dims,
         (None, None) => n.declared_output()?.shape()?.iter().map(|&dim| dim.into()).collect(),
     };
     n.reshape_inferring(x, &dims)
@@ -76,7 +71,8 @@ pub(super) fn concatenation(n: &mut Node<'_, '_>) -> Result<Id> {
 
 pub(super) fn pack(n: &mut Node<'_, '_>) -> Result<Id> {
     let axis = n.integer_option(1, 0)?;
-    let parts = on_output_scale(n)?.into_iter().map(|part| n.unsqueeze(part, &[axis])).collect::<Result<Vec<_>>>()?;
+    let parts = n.all()?.into_iter().map(|part| n.relabeled(part).and_then(|part| n.unsqueeze(part, &[axis])));
+    let parts = parts.collect::<Result<Vec<_>>>()?;
     n.concat(&parts, axis)
 }
 
@@ -188,7 +184,7 @@ pub(super) fn embedding_lookup(n: &mut Node<'_, '_>) -> Result<Id> {
 
 /// A table to gather from, which may be stored quantised though the result is not.
 fn table(n: &mut Node<'_, '_>, position: usize) -> Result<Id> {
-    if n.declared_output()?.element()? == ElementType::F32 { n.real(position) } else { n.input(position) }
+    if n.declared_output()?.element()? == ElementType::F32 { n.real_weights(position) } else { n.input(position) }
 }
 
 fn margins(n: &mut Node<'_, '_>, position: usize) -> Result<Vec<[i64; 2]>> {
@@ -197,8 +193,10 @@ fn margins(n: &mut Node<'_, '_>, position: usize) -> Result<Vec<[i64; 2]>> {
     Ok(margins.as_chunks().0.to_vec())
 }
 
+/// The default value is the output's zero point.
 pub(super) fn pad(n: &mut Node<'_, '_>, mode: PadMode) -> Result<Id> {
     let (x, margins, fill) = (n.input(0)?, margins(n, 1)?, n.optional(2)?);
+    let x = n.relabeled(x)?;
     n.pad(x, &margins, mode, fill)
 }
 
@@ -207,14 +205,8 @@ pub(super) fn mirror_pad(n: &mut Node<'_, '_>) -> Result<Id> {
     pad(n, *mode.ok_or("its mode is neither REFLECT nor SYMMETRIC")?)
 }
 
-fn block_size(n: &Node<'_, '_>) -> Result<u32> {
-    let block = n.integer_option(0, 0)?;
-    require!((1..1 << 15).contains(&block), "its block size is {block}");
-    Ok(block as u32)
-}
-
 pub(super) fn depth_to_space(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, block) = (n.input(0)?, block_size(n)?);
+    let (x, block) = (n.input(0)?, block_size(n.integer_option(0, 0)?)?);
     let [batch, height, width, depth] = n.dims(x)?;
     let channels = depth / (block * block);
     let merged = [batch, height.saturating_mul(block), width.saturating_mul(block), channels];
@@ -222,7 +214,7 @@ pub(super) fn depth_to_space(n: &mut Node<'_, '_>) -> Result<Id> {
 }
 
 pub(super) fn space_to_depth(n: &mut Node<'_, '_>) -> Result<Id> {
-    let (x, block) = (n.input(0)?, block_size(n)?);
+    let (x, block) = (n.input(0)?, block_size(n.integer_option(0, 0)?)?);
     let [batch, height, width, channels] = n.dims(x)?;
     let (lines, columns) = (height / block, width / block);
     let merged = [batch, lines, columns, channels.saturating_mul(block * block)];

@@ -8,7 +8,7 @@ use planus::TableRead;
 
 use super::flatbuffer::Table;
 use super::schema::operator;
-use super::tensors::{Tensor, Tensors};
+use super::tensors::{Mappings, Tensor, Tensors};
 use super::{operators, signal};
 use crate::network::ir::{Graph, Id, Operands};
 use crate::network::problem::Result;
@@ -125,7 +125,7 @@ impl<'n, 'b> Node<'n, 'b> {
         self.integer(input, "the axis")
     }
 
-    /// An input as floats: quantised weights of a float operator are converted once, here.
+    /// An input as floats.
     pub(super) fn real(&mut self, position: usize) -> Result<Id> {
         let x = self.input(position)?;
         if self.element(x).is_float() {
@@ -135,12 +135,40 @@ impl<'n, 'b> Node<'n, 'b> {
             return self.dequantize(x);
         }
         let mappings = self.declared_input(position)?.mappings(self.graph)?;
-        let count = mappings.scales.len() as u32;
-        let along_axis = Shape::new((0..self.rank(x)).map(|axis| if axis == mappings.axis { count } else { 1 }));
-        let along_axis = along_axis.unwrap_or_default();
-        let (scales, zero_points) =
-            (self.collect(along_axis, mappings.scales)?, self.collect(along_axis, mappings.zero_points)?);
+        self.dequantize_along(x, mappings)
+    }
+
+    /// The weights of a float operator. Quantised ones are converted once, here. Their bytes are signed, even in the
+    /// older files that declare them as `u8`.
+    pub(super) fn real_weights(&mut self, position: usize) -> Result<Id> {
+        let (x, declared) = (self.input(position)?, self.declared_input(position)?);
+        if self.element(x).is_float() {
+            return self.real(position);
+        }
+        declared.require_symmetric()?;
+        if declared.element()? != ElementType::U8 {
+            return self.real(position);
+        }
+        let (bytes, mut mappings) = (self.with_signedness(x, ElementType::U8)?, declared.mappings(self.graph)?);
+        mappings.zero_points.fill(0);
+        let signed = self.cast(bytes, ElementType::I8)?;
+        self.dequantize_along(signed, mappings)
+    }
+
+    fn dequantize_along(&mut self, x: Id, Mappings { axis, scales, zero_points }: Mappings) -> Result<Id> {
+        let dims = (0..self.rank(x)).map(|other| if other == axis { scales.len() as u32 } else { 1 });
+        let shape = Shape::new(dims).unwrap_or_default();
+        let (scales, zero_points) = (self.collect(shape, scales)?, self.collect(shape, zero_points)?);
         self.dequantize_by(x, scales, Some(zero_points))
+    }
+
+    /// The same bytes, under the output's mapping if they are quantised.
+    pub(super) fn relabeled(&mut self, x: Id) -> Result<Id> {
+        if !self.is_quantized(x) {
+            return Ok(x);
+        }
+        let to = self.output_quantization()?;
+        self.cast_quantized(x, ElementType::I8, Some(to))
     }
 
     pub(super) fn is_quantized(&self, x: Id) -> bool {

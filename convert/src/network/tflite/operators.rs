@@ -1,5 +1,6 @@
 //! Which TFLite operators are supported, and what imports each.
 
+use cbm_writer::format::ElementType;
 use cbm_writer::format::op::{BinaryFn, Comparison, PadMode, ReduceFn, UnaryFn};
 
 use super::node::Node;
@@ -94,7 +95,7 @@ operators! {
     "POW" => e::pow,
     "PRELU" => e::prelu,
     "QUANTIZE" => e::quantize,
-    "RANGE" => |n| n.first().and_then(|bounds| n.range(bounds)),
+    "RANGE" => |n| n.first().and_then(|bounds| n.range(bounds, ElementType::F32)),
     "REDUCE_ALL" (27, 1) => |n| r::reduce(n, ReduceFn::MIN),
     "REDUCE_ANY" (27, 1) => |n| r::reduce(n, ReduceFn::MAX),
     "REDUCE_MAX" (27, 1) => |n| r::reduce(n, ReduceFn::MAX),

@@ -187,6 +187,17 @@ impl<'b> Tensor<'b> {
         Ok(Mappings { axis, scales: scales.collect(), zero_points })
     }
 
+    /// For weights whose zero point TFLite's kernels either refuse or ignore.
+    pub(super) fn require_symmetric(&self) -> Result<()> {
+        let zero_points = self.parameters()?.map(|table| table.numbers::<i64>(parameters::ZERO_POINT)).transpose()?;
+        let count = self.shape()?.iter().copied().max().unwrap_or(1) as usize;
+        require!(
+            zero_points.into_iter().flatten().take(count).all(|zero_point| zero_point == 0),
+            "its weights have a zero point, which TFLite does not apply here; quantise them symmetrically"
+        );
+        Ok(())
+    }
+
     fn parameters(&self) -> Result<Option<Table<'b>>> {
         let table = self.0.table(tensor::QUANTIZATION)?;
         let details = table.map_or(Ok(0u8), |table| table.scalar(parameters::DETAILS_TYPE, 0))?;

@@ -5,12 +5,12 @@ mod values;
 use std::fs;
 use std::path::Path;
 
-use cbm_runtime::{HeapArena, Session};
 use prost::Message;
 
 use super::proto::{
     Attribute, Dimension, Entry, Graph, Model, Node, OperatorSet, Shape, Tensor, TensorType, Type, ValueInfo,
 };
+use crate::network::tests::refusal;
 use crate::{Error, Options, convert, convert_bytes};
 
 fn node(operator: &str, inputs: &[&str], output: &str, attribute: Vec<Attribute>) -> Node {
@@ -38,28 +38,21 @@ fn outputs(name: &str) -> Vec<ValueInfo> {
 
 /// A model from the float input `x`, whose sizes are numbers or names, to `y`.
 fn model(dims: &[&str], node: Vec<Node>, initializer: Vec<Tensor>) -> Vec<u8> {
+    model_of_opset(17, dims, node, initializer)
+}
+
+fn model_of_opset(version: i64, dims: &[&str], node: Vec<Node>, initializer: Vec<Tensor>) -> Vec<u8> {
     let dim = dims.iter().map(|&dim| Dimension { dim_value: dim.parse().ok(), dim_param: dim.into() }).collect();
     let ty = Some(Type { tensor_type: Some(TensorType { elem_type: 1, shape: Some(Shape { dim }) }) });
     let input = vec![ValueInfo { name: "x".into(), ty }];
     let graph = Some(Graph { node, initializer, input, output: outputs("y"), ..Graph::default() });
-    let opset_import = vec![OperatorSet { domain: String::new(), version: 17 }];
+    let opset_import = vec![OperatorSet { domain: String::new(), version }];
     // The first field, the IR version, is how the format is recognised.
     [vec![8, 8], Model { graph, opset_import, ..Model::default() }.encode_to_vec()].concat()
 }
 
 fn run(converted: Result<crate::Converted, Error>, x: &[f32]) -> Vec<f32> {
-    let file = converted.unwrap().into_bytes().unwrap();
-    let model = cbm_runtime::Model::open(&file).unwrap();
-    let graph = model.only_graph().unwrap();
-    let mut arena = HeapArena::new(graph.arena_len()).unwrap();
-    let mut session = Session::new(graph, &mut arena).unwrap();
-    session.set_input(0, x).unwrap();
-    session.run().unwrap();
-    session.output(0).unwrap().to_vec()
-}
-
-fn refusal(converted: Result<crate::Converted, Error>) -> String {
-    converted.expect_err("the model is refused").to_string()
+    crate::network::tests::run(converted, x)
 }
 
 #[test]
@@ -81,6 +74,15 @@ fn a_refusal_lists_every_unsupported_operator_and_attribute_of_the_needed_nodes(
         "y GridSample the operator is not supported",
     ];
     assert_eq!(listed, expected);
+}
+
+#[test]
+fn only_known_opsets_convert() {
+    for (version, is_known) in [(6, false), (7, true), (29, true), (30, false)] {
+        let file = model_of_opset(version, &["1"], vec![node("Relu", &["x"], "y", vec![])], vec![]);
+        let refusal = convert_bytes(file, &Options::default()).err().map(|error| error.to_string());
+        assert_eq!(refusal.is_some_and(|refusal| refusal.contains("from 7 to 29")), !is_known, "{version}");
+    }
 }
 
 #[test]

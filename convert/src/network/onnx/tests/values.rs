@@ -51,6 +51,33 @@ fn gemm_with_a_beta_of_zero_does_not_read_its_offset() {
     assert_eq!(run(converted(&["1", "1"], nodes, constants), &[3.0]), [9.0]);
 }
 
+/// ONNX Runtime lacks opset 29, so these values are those of ONNX's reference.
+#[test]
+fn gemm_takes_a_first_operand_of_any_rank() {
+    let product = |dims: &[&str], x: &[f32]| {
+        let transposed = Attribute { i: 1, ..zero("transA", Attribute::INT) };
+        let nodes = vec![node("Gemm", &["x", "b"], "y", vec![transposed])];
+        let file = model_of_opset(29, dims, nodes, vec![tensor("b", FLOAT, &[2, 1], &[1.0, 10.0])]);
+        run(convert_bytes(file, &Options::default()), x)
+    };
+    assert_eq!(product(&["2"], &[1.0, 2.0]), [21.0]);
+    assert_eq!(product(&["1", "2", "2"], &[1.0, 2.0, 3.0, 4.0]), [31.0, 42.0]);
+}
+
+#[test]
+fn a_vector_whose_squares_vanish_is_not_magnified() {
+    let found = run(converted(&["2"], vec![node("LpNormalization", &["x"], "y", vec![])], vec![]), &[1e-30, 0.0]);
+    assert!(found.iter().all(|y| y.abs() < 1e-6), "{found:?}");
+}
+
+#[test]
+fn a_range_of_floats_is_counted_in_double_precision() {
+    let bounds =
+        [("start", 0.0), ("limit", 0.3), ("step", 0.1)].map(|(name, bound)| tensor(name, FLOAT, &[], &[bound]));
+    let nodes = vec![node("Range", &["start", "limit", "step"], "y", vec![])];
+    assert_eq!(run(converted(&["1"], nodes, bounds.into()), &[0.0]).len(), 4);
+}
+
 #[test]
 fn pads_beside_auto_pad_must_agree_with_it() {
     let pooled = |auto_pad, pads| {
