@@ -42,8 +42,8 @@ fn ram_blocks(chip: &str) -> &'static [(&'static str, u64)] {
         "stm32f103" => &[("SRAM", 20)],
         "stm32f405" | "stm32f407" => &[("SRAM", 128), ("CCM (no DMA)", 64)],
         "stm32f412" => &[("SRAM", 256)],
-        "stm32f746" => &[("DTCM and SRAM", 320), ("DTCM alone", 64)],
-        "stm32f765" => &[("DTCM and SRAM", 512), ("DTCM alone", 128)],
+        "stm32f746" => &[("DTCM and SRAM", 320), ("SRAM alone", 256), ("DTCM alone", 64)],
+        "stm32f765" => &[("DTCM and SRAM", 512), ("SRAM alone", 384), ("DTCM alone", 128)],
         "stm32h743" => &[("AXI SRAM", 512), ("SRAM1 to 3", 288), ("DTCM (MDMA only)", 128), ("SRAM4", 64)],
         _ => &[],
     }

@@ -52,7 +52,7 @@ pub use arena::Arena;
 pub use cbm_reader as reader;
 pub use cbm_reader::{Model, format, include_model};
 pub use error::Error;
-pub use evaluate::evaluate;
+pub use evaluate::{evaluate, evaluate_with};
 pub use fast::{Needs, needs};
 #[cfg(feature = "std")]
 pub use host::{HeapArena, MappedFile};

@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         self.check_can_run()?;
         #[cfg(feature = "std")]
         if let Some(pool) = self.engine.pool_to_enter() {
-            return pool.install(|| crate::simd::lead(|| self.run()));
+            return pool.lead(|| self.run());
         }
         while self.advance(no_copy, Pace::Fused)?.is_some() {}
         Ok(())
@@ -120,7 +120,7 @@ impl<'a> Session<'a> {
     pub fn step(&mut self) -> Result<Option<Node<'a>>, Error> {
         #[cfg(feature = "std")]
         if let Some(pool) = self.engine.pool_to_enter() {
-            return pool.install(|| crate::simd::lead(|| self.step()));
+            return pool.lead(|| self.step());
         }
         self.advance(no_copy, Pace::OneNode)
     }
@@ -263,7 +263,7 @@ impl core::fmt::Debug for Session<'_> {
     }
 }
 
-/// Whether a filter may also run the elementwise nodes that follow it, while its outputs are in the cache.
+/// Whether a filter may also run the elementwise or depthwise nodes that follow it, while its outputs are in the cache.
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
     OneNode,

@@ -128,6 +128,20 @@ fn threads_start_only_for_a_large_graph_and_change_no_bit() {
     assert!(run(&large, &threads(20)).0 == alone);
 }
 
+#[test]
+fn sessions_on_several_threads_share_one_pool() {
+    let (files, pool) = ([30, 46, 38].map(convolution), threads(3));
+    pool.start();
+    std::thread::scope(|scope| {
+        for file in &files {
+            scope.spawn(|| {
+                let (alone, _) = run(file, &threads(1));
+                assert!((0..5).all(|_| run(file, &pool).0 == alone));
+            });
+        }
+    });
+}
+
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
 }

@@ -197,3 +197,16 @@ fn save_follows_a_link_keeps_permissions_and_spares_readers_of_the_old_file() {
     assert!(link.is_symlink());
     assert_eq!(io::read_to_string(old).unwrap(), "old");
 }
+
+#[test]
+fn data_that_threads_share_keeps_each_checksum() {
+    let sizes = [1, 20 << 20, 5, 3 << 20, 20 << 20, 7];
+    let data = [0u8, 1, 2, 3, 1, 5].into_iter().zip(sizes).map(|(byte, len)| vec![byte; len]).collect::<Vec<_>>();
+    let mut builder = Builder::new();
+    for bytes in &data {
+        builder.constant(Constant::from_bytes(TensorType::new(ElementType::U8, [bytes.len() as u32]), bytes)).unwrap();
+    }
+    let file = builder.encode().unwrap().to_bytes();
+    let model = Model::open(&file).unwrap();
+    assert_eq!((model.verify_data(), model.blobs().count()), (Ok(()), 5));
+}

@@ -1,5 +1,7 @@
 //! Why a frame cannot become an input, or an output cannot become boxes.
 
+use core::fmt;
+
 use cbm_runtime::format::TensorType;
 
 use crate::MAX_SIDE;
@@ -66,7 +68,10 @@ pub enum Error {
     #[error("{0} is not f32, i8 or u8; export the model with one of those at its edges")]
     ElementType(TensorType),
     /// An integer input with no quantisation cannot hold a normalised pixel.
-    #[error("a pixel would become {0}, which the unquantised input cannot hold; check the mean and the scale")]
+    #[error(
+        "a pixel would become {}, which the unquantised input cannot hold; check the mean and the scale",
+        Thousandths(*.0)
+    )]
     Unrepresentable(f32),
     /// The bytes given as an input or an output are not of its size.
     #[error("the tensor takes {needed} bytes, but {given} were given; pass the session's own input or output")]
@@ -103,19 +108,23 @@ pub enum Error {
         labels: usize,
     },
     /// The output's quantisation step, which is given, is too large for scores.
-    #[error("the output moves in steps of {0}, too coarse for scores; keep it float, or export boxes from 0 to 1")]
+    #[error(
+        "the output moves in steps of {}, too coarse for scores; keep it float, or export boxes from 0 to 1",
+        Thousandths(*.0)
+    )]
     CoarseScores(f32),
     /// A score, which is given, is not a probability.
-    #[error("a score is {0}, not from 0 to 1; export the model with its final sigmoid")]
+    #[error("a score is {}, not from 0 to 1; export the model with its final sigmoid", Thousandths(*.0))]
     NotProbabilities(f32),
     /// The boxes' mean centre, which is given, is far from the middle of the input in either unit.
     #[error(
-        "the boxes' centres average {0}, which suits neither pixels nor fractions of the input; export the model with \
-         its box decoding, and check the input's scale"
+        "the boxes' centres average {}, which suits neither pixels nor fractions of the input; export the model with \
+         its box decoding, and check the input's scale",
+        Thousandths(*.0)
     )]
     UnknownUnit(f32),
     /// A threshold, which is given, is out of range.
-    #[error("a threshold is {0}; give one from 0 to 1")]
+    #[error("a threshold is {}; give one from 0 to 1", Thousandths(*.0))]
     Threshold(f32),
     /// A session refused a call.
     #[error(transparent)]
@@ -125,4 +134,19 @@ pub enum Error {
 pub(crate) fn check_length(ty: &TensorType, bytes: &[u8]) -> Result<(), Error> {
     let (needed, given) = (ty.bytes() as usize, bytes.len());
     if needed == given { Ok(()) } else { Err(Error::TensorLength { needed, given }) }
+}
+
+/// A float, to three places. Rust's own way to print one would add 12 KB to a device's program.
+struct Thousandths(f32);
+
+impl fmt::Display for Thousandths {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sign, size) = (if self.0 < 0.0 { "-" } else { "" }, (f64::from(self.0.abs()) * 1e3).round() as u64);
+        match (size / 1000, size % 1000) {
+            _ if self.0.is_nan() => f.write_str("not a number"),
+            _ if size == u64::MAX => write!(f, "beyond {sign}1e16"),
+            (whole, 0) => write!(f, "{sign}{whole}"),
+            (whole, part) => write!(f, "{sign}{whole}.{part:03}"),
+        }
+    }
 }

@@ -55,7 +55,12 @@ fn as_bytes(ty: &TensorType, reals: &[[u8; 4]; 256]) -> Result<[[u8; 1]; 256], E
     if ty.quantization.is_some() {
         let quantize = Op::Quantize(Quantize { to: ty.element, rounding: Rounding::TO_EVEN });
         let input = (TensorType::new(ElementType::F32, [256]), reals.as_flattened());
-        cbm_runtime::evaluate(quantize, &[input], (ty.with_shape([256]), table.as_flattened_mut()))?;
+        cbm_runtime::evaluate_with(
+            &[cbm_runtime::kernels::QUANTIZE],
+            quantize,
+            &[input],
+            (ty.with_shape([256]), table.as_flattened_mut()),
+        )?;
         return Ok(table);
     }
     for (element, real) in table.iter_mut().zip(reals.map(f32::from_le_bytes)) {

@@ -1,5 +1,7 @@
 //! Checksums the constants' data, and stores what is equal once.
 
+use std::thread;
+
 use cbm_format::Checksum;
 use cbm_format::limits::MAX_ALIGNMENT;
 
@@ -14,7 +16,8 @@ impl<'a> Blobs<'a> {
     /// The blobs that hold `data`, and the number of each item's blob.
     pub(crate) fn of(data: &[&'a [u8]], alignment: u32) -> (Self, Vec<u32>) {
         let mut blobs = Self { alignment, in_order: Vec::with_capacity(data.len()) };
-        let checksums: Vec<u32> = data.iter().map(|data| blobs.checksum(data)).collect();
+        let (len, mut checksums) = (data.iter().map(|data| data.len()).sum(), vec![0; data.len()]);
+        blobs.check_all(data, &mut checksums, threads_for(len));
         let mut numbers = Vec::with_capacity(data.len());
         for (item, first) in first_equals(data, &checksums).into_iter().enumerate() {
             if first == item {
@@ -33,11 +36,43 @@ impl<'a> Blobs<'a> {
         &ZEROS[..len.wrapping_neg() & (self.alignment as usize - 1)]
     }
 
+    /// Sets each item's checksum. Each thread has about as many bytes.
+    fn check_all(&self, data: &[&[u8]], checksums: &mut [u32], threads: usize) {
+        let (share, mut len) = (data.iter().map(|data| data.len()).sum::<usize>() / threads, 0);
+        let (mine, rest) = data.split_at(
+            data.iter()
+                .take_while(|data| {
+                    len += data.len();
+                    len - data.len() <= share
+                })
+                .count(),
+        );
+        let (my_checksums, others) = checksums.split_at_mut(mine.len());
+        let is_done = thread::scope(|scope| {
+            let helper = (!rest.is_empty())
+                .then(|| thread::Builder::new().spawn_scoped(scope, || self.check_all(rest, others, threads - 1)));
+            my_checksums.iter_mut().zip(mine).for_each(|(checksum, data)| *checksum = self.checksum(data));
+            !matches!(helper, Some(Err(_)))
+        });
+        if !is_done {
+            self.check_all(rest, others, 1);
+        }
+    }
+
     fn checksum(&self, data: &[u8]) -> u32 {
         let mut checksum = Checksum::default();
         checksum.update(data);
         checksum.update(self.padding(data.len()));
         checksum.finish()
+    }
+}
+
+/// Checksums wait for memory, so a few threads are all that help.
+fn threads_for(bytes: usize) -> usize {
+    const LEAST_SHARE: usize = 16 << 20;
+    match (bytes / LEAST_SHARE).min(4) {
+        0 | 1 => 1,
+        wanted => thread::available_parallelism().map_or(1, |cores| cores.get().min(wanted)),
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{Builder, Encoded, Error, Handle};
 
 impl Builder<'_> {
     /// Lays the file out and validates it. It reads all the data once, for the checksums, and copies none.
+    /// From 32 MiB on, up to four threads share that.
     pub fn encode(&self) -> Result<Encoded<'_>, Error> {
         self.encode_with(None)
     }

@@ -18,6 +18,7 @@ pub(crate) mod quantize;
 mod random_cnn;
 mod remedies;
 mod self_test;
+mod sets;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tflite;

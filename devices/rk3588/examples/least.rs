@@ -2,20 +2,29 @@
 //!
 //! `least MODEL.cbm WIDTH HEIGHT < frame.nv12` prints a line for each object in the frame.
 
-use std::error::Error;
+use std::fmt::Display;
 use std::io::{Read, stdin};
 
 use cbm_runtime::{HeapArena, MappedFile, Model, Session, Threads, kernels};
 use cbm_vision::{Decoder, Frame, FrameFormat, Pixels, Preprocessor, Thresholds, Yuv};
 
+/// Unlike a boxed error, it links no `Debug` code.
+struct Message(String);
+
+impl<E: Display> From<E> for Message {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
 fn main() {
-    if let Err(error) = detect() {
+    if let Err(Message(error)) = detect() {
         eprintln!("error: {error}");
         std::process::exit(1);
     }
 }
 
-fn detect() -> Result<(), Box<dyn Error>> {
+fn detect() -> Result<(), Message> {
     let arguments: Vec<String> = std::env::args().collect();
     let [_, path, width, height] = &arguments[..] else { return Err("give a model, a width and a height".into()) };
     let format = FrameFormat::new(Pixels::Nv12(Yuv::Bt601), width.parse()?, height.parse()?)?;

@@ -86,7 +86,7 @@ fn infer(op: &Op<'_>, inputs: &mut Inputs<'_>, x: &mut TensorType) -> Result<()>
     // `x` starts as the first input's type, and each arm changes what differs in the output's.
     match op {
         Op::Reshape(dims) => {
-            x.shape = Shape::new(dims.iter().map(|dim| dim.get()))?;
+            x.shape.assign(dims)?;
             require(x.shape.elements_u32() == inputs.shape().elements_u32(), BadOperandShape)?;
         }
         Op::Transpose(order) => transpose(&mut x.shape, inputs.shape(), order)?,

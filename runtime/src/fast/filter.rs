@@ -111,7 +111,7 @@ pub(super) fn run<I: Inner>(call: &mut Call<'_>, drivers: &[Driver]) -> Option<(
     let (Some(x), Some(weights)) = (&call.input(0), &call.input(1)) else { return None };
     if cfg!(not(target_os = "none")) && weights.packing == Packing::PLAIN {
         // A host's compiler vectorises the reference kernel, and its size does not matter there.
-        return crate::kernels::filter::quantized(call);
+        return crate::kernels::filter::quantized::<1>(call);
     }
     let (QDense { weight_zero_point, adds_pairs, clamp }, shifts) = call.op.quantized_filter()?;
     let (bias, multipliers) = (i32::encoded(call.constant(2)?), i32::encoded(call.constant(3)?));

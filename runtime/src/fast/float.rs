@@ -20,7 +20,7 @@ pub(super) fn filter(call: &mut Call<'_>) -> Option<()> {
     let is_plain = weights.ty.element == ElementType::F32 && weights.packing == Packing::PLAIN;
     let is_plain = is_plain && cfg!(target_endian = "little");
     let (Ok(weights_data), true, None) = (<[f32]>::ref_from_bytes(weights.constant?), is_plain, x.constant) else {
-        return filter::float(call);
+        return filter::float::<1>(call);
     };
 
     let geometry = Geometry::new(&call.op, &x.ty, &weights.ty, &call.output.ty)?;

@@ -17,20 +17,20 @@ const CHUNK: usize = 32;
 /// How many `f32` sums run side by side, which lets a compiler use vector instructions.
 pub(crate) const LANES: usize = 8;
 
-/// How many channels a host computes at once, from one walk over the window. It changes no sum. Firmware, which
+/// How many channels the converter computes at once, from one walk over the window. It changes no sum. A device, which
 /// has no room for a second copy of the loops, takes one at a time.
-const BLOCK: usize = 4;
+pub(crate) const BLOCK: usize = if cfg!(feature = "std") { 4 } else { 1 };
 
-pub(crate) fn float(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn float<const N: usize>(call: &mut Call<'_>) -> Option<()> {
     let (activation, groups) = match call.op {
         Op::Conv(conv) => (conv.activation, conv.groups.get()),
         Op::Dense(dense) => (dense.activation, 1),
         _ => return None,
     };
-    filter(call, groups as usize, &Float { bias: call.constant(2)?, activation })
+    filter::<_, N>(call, groups as usize, &Float { bias: call.constant(2)?, activation })
 }
 
-pub(crate) fn quantized(call: &mut Call<'_>) -> Option<()> {
+pub(crate) fn quantized<const N: usize>(call: &mut Call<'_>) -> Option<()> {
     let (QDense { weight_zero_point, adds_pairs, clamp }, shifts) = call.op.quantized_filter()?;
     let groups = if let Op::QConv(conv, _) = call.op { conv.groups.get() } else { 1 };
     let arithmetic = Quantized {
@@ -43,12 +43,12 @@ pub(crate) fn quantized(call: &mut Call<'_>) -> Option<()> {
         zero_point: call.output.zero_point(),
         clamp,
     };
-    filter(call, groups as usize, &arithmetic)
+    filter::<_, N>(call, groups as usize, &arithmetic)
 }
 
-fn filter<A: Arithmetic>(call: &mut Call<'_>, groups: usize, arithmetic: &A) -> Option<()> {
-    if cfg!(feature = "std") && call.output.row_len().checked_div(groups)?.is_multiple_of(BLOCK) {
-        in_blocks::<A, BLOCK>(call, groups, arithmetic)
+fn filter<A: Arithmetic, const N: usize>(call: &mut Call<'_>, groups: usize, arithmetic: &A) -> Option<()> {
+    if N > 1 && call.output.row_len().checked_div(groups)?.is_multiple_of(N) {
+        in_blocks::<A, N>(call, groups, arithmetic)
     } else {
         in_blocks::<A, 1>(call, groups, arithmetic)
     }

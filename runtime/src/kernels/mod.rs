@@ -17,6 +17,7 @@ pub(crate) mod walk;
 
 use cbm_reader::{Graph, Model};
 
+use self::filter::BLOCK;
 use crate::call::Call;
 use crate::format::op::OpCode;
 use crate::{Error, fast};
@@ -59,8 +60,9 @@ pub fn needed_by<'m>(model: &'m Model<'m>) -> impl Iterator<Item = &'static str>
     ALL.iter().zip(NAMES).filter(move |(kernel, _)| runs(kernel.operator)).map(|(_, name)| *name)
 }
 
+/// Each entry is an operator's reference kernel, a larger and quicker build of it after `as`, and its tuned one after `|`.
 macro_rules! kernels {
-    ($($operator:ident = $reference:path $(| $fast:path)?,)*) => {
+    ($($operator:ident = $reference:path $(as $larger:path)? $(| $fast:path)?,)*) => {
         $(
             #[doc = concat!("Runs [`OpCode::", stringify!($operator), "`].")]
             pub const $operator: Kernel = Kernel {
@@ -77,7 +79,7 @@ macro_rules! kernels {
         /// The reference kernel of every operator, for tests to compare with.
         pub const REFERENCE: &[Kernel] = &[$(Kernel {
             operator: OpCode::$operator,
-            run: $reference,
+            run: [$($larger,)? $reference][0],
             #[cfg(feature = "std")]
             is_reference: true,
         }),*];
@@ -109,15 +111,15 @@ kernels! {
     SELECT = elementwise::select,
     REDUCE = reduce::reduce,
     ARG_MAX = reduce::arg_max,
-    CONV = filter::float | fast::FLOAT_FILTER,
-    DENSE = filter::float | fast::FLOAT_FILTER,
+    CONV = filter::float::<1> as filter::float::<BLOCK> | fast::FLOAT_FILTER,
+    DENSE = filter::float::<1> as filter::float::<BLOCK> | fast::FLOAT_FILTER,
     MAT_MUL = matmul::mat_mul,
     MAX_POOL = pool::max,
     AVERAGE_POOL = pool::average,
     SOFTMAX = softmax::float,
     INTERPOLATE = resample::interpolate,
-    Q_CONV = filter::quantized | fast::CONV,
-    Q_DENSE = filter::quantized | fast::DENSE,
+    Q_CONV = filter::quantized::<1> as filter::quantized::<BLOCK> | fast::CONV,
+    Q_DENSE = filter::quantized::<1> as filter::quantized::<BLOCK> | fast::DENSE,
     Q_MAX_POOL = pool::quantized_max | fast::MAX_POOL,
     Q_AVERAGE_POOL = pool::quantized_average | fast::AVERAGE_POOL,
     Q_SOFTMAX = softmax::quantized,

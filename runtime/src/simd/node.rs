@@ -49,7 +49,7 @@ impl Tensor<'_> {
     }
 
     pub(super) fn is_dense(&self) -> bool {
-        self.rows == 1 || self.pitch == self.row_bytes()
+        self.pitch == self.row_bytes()
     }
 
     #[inline(always)]
@@ -201,6 +201,8 @@ fn tensor<'n>(operand: Operand<'n>, arena: (Address, usize)) -> Option<Tensor<'n
     let (base, len) = operand.constant.map_or(arena, |data| (Address(data.as_ptr().cast_mut()), data.len()));
     let rows = operand.len().checked_div(operand.row_len())?;
     let region = Region::pitched(&operand.ty, operand.offset() as u32, operand.pitch() as u32)?;
-    let tensor = Tensor { operand, start: Address(base.at(operand.offset())), rows, pitch: operand.pitch(), region };
+    // Nothing bounds the pitch that a plan gives a single row.
+    let pitch = if rows == 1 { operand.row_len() * operand.ty.element.size() as usize } else { operand.pitch() };
+    let tensor = Tensor { operand, start: Address(base.at(operand.offset())), rows, pitch, region };
     (region.end() as usize <= len).then_some(tensor)
 }

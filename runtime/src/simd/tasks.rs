@@ -45,7 +45,8 @@ impl Homes {
 struct Cursor(AtomicUsize);
 
 /// What one thread does, given its number and the tasks that fall to it.
-type Work<'w> = dyn Fn(usize, &mut dyn Iterator<Item = usize>) + Sync + 'w;
+type Work<'w> = dyn Fn(usize, Tasks<'_>) + Sync + 'w;
+pub(super) type Tasks<'t> = &'t mut dyn Iterator<Item = usize>;
 
 /// Runs each of `tasks` once. A worker must take all that it is offered. A single worker takes them in order, on this thread.
 ///

@@ -1,8 +1,6 @@
 //! A session's choice of vector kernels and of threads.
 
-use rayon_core::ThreadPool;
-
-use super::Threads;
+use super::{Pool, Threads};
 use crate::call::Call;
 use crate::simd::{Crew, Followers, Homes};
 use crate::{InstructionSet, Session};
@@ -25,9 +23,9 @@ impl Default for Engine<'_> {
 
 impl<'a> Engine<'a> {
     /// The pool that a run must move to, unless this thread is one of its own.
-    pub(crate) fn pool_to_enter(&self) -> Option<&'a ThreadPool> {
+    pub(crate) fn pool_to_enter(&self) -> Option<&'a Pool> {
         let threads = self.threads.filter(|_| self.instruction_set != InstructionSet::PORTABLE)?;
-        threads.pool().map(|pool| &pool.threads).filter(|pool| pool.current_thread_index().is_none())
+        threads.pool().filter(|pool| pool.threads.current_thread_index().is_none())
     }
 
     /// Runs a node on a vector kernel, or writes nothing and gives `None`.

@@ -4,7 +4,7 @@ mod engine;
 mod sysfs;
 
 use core::num::NonZeroUsize;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::vec::Vec;
 
 pub(crate) use engine::Engine;
@@ -12,9 +12,10 @@ use memmap2::{MmapMut, MmapRaw};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 pub use sysfs::{MemoryClock, Sysfs};
 
-use crate::simd::Homes;
+use crate::simd::{Homes, lead};
 
-/// A pool of threads, for [`Session::set_threads`](crate::Session::set_threads). Sessions may share one.
+/// A pool of threads, for [`Session::set_threads`](crate::Session::set_threads). Sessions that share one take
+/// turns.
 ///
 /// The threads start when a graph first has work for them. Their number never changes a result. On a chip with big and
 /// little cores they keep to the big ones, unless they outnumber those.
@@ -32,10 +33,20 @@ pub struct Threads {
 }
 
 #[derive(Debug)]
-struct Pool {
+pub(crate) struct Pool {
     threads: ThreadPool,
+    /// Held for each run. A thread that waited for one run to end could otherwise start another on top of it.
+    turn: Mutex<()>,
     /// The memory of their [`Homes`], which only they touch.
     homes: MmapRaw,
+}
+
+impl Pool {
+    /// Runs `run` on one of the threads, with the others at hand.
+    pub(crate) fn lead<R: Send>(&self, run: impl FnOnce() -> R + Send) -> R {
+        let _turn = self.turn.lock();
+        self.threads.install(|| lead(run))
+    }
 }
 
 impl Threads {
@@ -81,7 +92,7 @@ impl Threads {
                 ThreadPoolBuilder::new().num_threads(self.count).thread_name(|index| std::format!("cbm-{index}"));
             let builder = builder.start_handler(move |_| big_cores.iter().for_each(|cores| affinity::keep_to(cores)));
             let homes = MmapMut::map_anon(self.count.checked_mul(Homes::LEN)?).ok()?.into();
-            Some(Pool { threads: builder.build().ok()?, homes })
+            Some(Pool { threads: builder.build().ok()?, turn: Mutex::default(), homes })
         };
         self.pool.get_or_init(|| (self.count > 1).then(start)?).as_ref()
     }

@@ -41,6 +41,19 @@ fn equalization_saves_quiet_channels_that_the_next_layer_relies_on() {
 }
 
 #[test]
+fn equalization_amplifies_no_channel_into_the_lower_limit_of_a_clip() {
+    let loudness = |channel: usize| if channel < 2 { 10.0 } else { 1.0 };
+    let sandbox = Onnx::new(&[("x", &[ROWS, 32])])
+        .layer("a", "x", &[32, 32], |output, _| loudness(output))
+        .constant("lowest", &[], &[-0.5])
+        .node("b", "Clip", &["a", "lowest"])
+        .layer("y", "b", &[16, 32], |_, input| 1.0 / loudness(input))
+        .in_sandbox("y");
+    let gain = gain_of("equalization", INT8, &sandbox, <[f32]>::to_vec);
+    assert!(gain > 0.95, "{gain}");
+}
+
+#[test]
 fn ranges_leave_out_what_the_activation_function_flattens() {
     let sandbox = Onnx::new(&[("x", &[ROWS, 32])])
         .layer("a", "x", &[32, 32], even)

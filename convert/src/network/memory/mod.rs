@@ -38,7 +38,7 @@ pub(super) fn lay_out<'g>(graph: &'g Graph, whole: &BTreeSet<Id>, options: &Opti
     let (family, chip_ram) = (options.target.family, options.target.chip.map(|chip| chip.ram));
     let program = Program::new(graph, family)?;
     let limit = options.ram.into_iter().chain(chip_ram).min().unwrap_or(u64::MAX);
-    let aim = if options.ram.is_none() { limit.saturating_sub(FIRMWARE_RAM) } else { limit };
+    let aim = if options.ram == Some(limit) { limit } else { limit.saturating_sub(FIRMWARE_RAM) };
 
     // Trailing slows the vector kernels even on one thread, so only a limit makes a host's plan trail.
     let roomy_goals = if family.is_microcontroller() { &[][..] } else { &[Goal::Speed, Goal::Balance] };

@@ -156,8 +156,10 @@ fn strips_join_without_a_copy() -> Result<()> {
 #[test]
 fn a_chip_is_cut_for_and_keeps_room_for_its_firmware() -> Result<()> {
     let graph = bottleneck()?;
-    let fitted = layout(&graph, "stm32f103", None).unwrap();
-    assert!(is_cut(&fitted) && fitted.arena_len() <= 16 * 1024);
+    for ram in [None, Some(1 << 20)] {
+        let fitted = layout(&graph, "stm32f103", ram).unwrap();
+        assert!(is_cut(&fitted) && fitted.arena_len() <= 16 * 1024);
+    }
     assert!(!is_cut(&layout(&graph, "stm32f405", None).unwrap()));
     Ok(())
 }

@@ -48,7 +48,8 @@ impl Gains {
         let mut rooms = vec![f32::INFINITY; set_count];
         for (&id, sets) in channels.iter().filter(|(id, _)| steps.is_stored(**id)) {
             let whole = ranges.whole(id);
-            let limits_tensors = graph.producer(id).is_some_and(|(op, _)| matches!(op, Op::Concat(_)) || is_clip(&op));
+            let is_clipped = graph.producer(id).is_some_and(|(op, _)| is_clip(&op));
+            let limits_tensors = is_clipped || matches!(graph.producer(id), Some((Op::Concat(_), _)));
             for ((&set, expected), seen) in sets.iter().zip(forecast.of(id, true)).zip(ranges.channels(id)) {
                 // A whole tensor needs no more headroom than it would get on a grid of its own.
                 let expected = match whole_tensors.contains(&set) {
@@ -58,7 +59,9 @@ impl Gains {
                 };
                 let room = |whole: f32, own: f32| if own > 0.0 && whole > 0.0 { whole / own } else { f32::INFINITY };
                 // A small negative side, as after a leaky ReLU, may grow, or it alone would forbid every gain.
-                let room = room(whole.high, expected.high).min(room(-whole.low.min(-whole.high / 4.0), -expected.low));
+                // A clip's may not, since its limit stays where it is.
+                let lowest = if is_clipped { whole.low } else { whole.low.min(-whole.high / 4.0) };
+                let room = room(whole.high, expected.high).min(room(-lowest, -expected.low));
                 rooms[set] = if ranges.is_finite(id) { rooms[set].min(room) } else { 1.0 };
             }
         }

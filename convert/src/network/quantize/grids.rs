@@ -11,9 +11,10 @@ use cbm_writer::format::op::{Activation, Op, ReduceFn, UnaryFn};
 use super::histogram::{Clipping, Costs, Histogram};
 use super::parts::is_mixed;
 use super::ranges::{Range, Ranges};
-use super::steps::{Sets, Steps};
+use super::steps::Steps;
 use crate::Error;
 use crate::network::ir::{Id, moves_elements};
+use crate::network::sets::Sets;
 
 /// The only mapping that an integer softmax has.
 pub(super) const PROBABILITIES: Quantization = Quantization::new(1.0 / 256.0, -128);

@@ -30,8 +30,7 @@ pub(super) struct Layer {
 impl Layer {
     /// Those that the outputs need.
     pub(super) fn all(graph: &Graph) -> Vec<Self> {
-        let uses = graph.uses();
-        graph.values().filter(|(id, _)| uses[id.0] > 0).filter_map(|(id, _)| Self::at(graph, id)).collect()
+        graph.used_values().filter_map(|(id, _)| Self::at(graph, id)).collect()
     }
 
     pub(super) fn at(graph: &Graph, id: Id) -> Option<Self> {

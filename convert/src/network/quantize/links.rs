@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use cbm_writer::format::op::{BinaryFn, Op, ReduceFn, UnaryFn};
 
 use super::layer::Layer;
-use super::steps::{Sets, Steps, is_clip, is_layer};
+use super::steps::{Steps, is_clip, is_layer};
 use crate::network::ir::{Graph, Id};
+use crate::network::sets::Sets;
 
 /// The set of the channels that must keep their values.
 pub(super) const FIXED: usize = 0;

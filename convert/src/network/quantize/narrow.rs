@@ -28,9 +28,9 @@ pub(super) fn to_i4(graph: &Graph) -> Result<Graph> {
 
 /// Halves the weights of all layers but those that are `kept` or beyond the range of `f16`, and embedding tables.
 pub(super) fn to_f16(old: &Graph, kept: &BTreeSet<Id>) -> Result<(Graph, Vec<LayerError>)> {
-    let (uses, mut errors) = (old.uses(), Vec::new());
+    let mut errors = Vec::new();
     // A rewrite visits these in this order.
-    let mut nodes = old.values().map(|(id, _)| id).filter(|&id| uses[id.0] > 0 && old.producer(id).is_some());
+    let mut nodes = old.used_values().map(|(id, _)| id).filter(|&id| old.producer(id).is_some());
     let graph = old.rewrite(|graph, op, inputs, _| {
         let Some(id) = nodes.next().filter(|id| !kept.contains(id)) else { return Ok(None) };
         let position = match op {

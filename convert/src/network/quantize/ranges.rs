@@ -18,7 +18,7 @@ pub(super) struct Range {
 }
 
 impl Range {
-    pub(super) const EMPTY: Self = Self { low: f32::INFINITY, high: f32::NEG_INFINITY };
+    const EMPTY: Self = Self { low: f32::INFINITY, high: f32::NEG_INFINITY };
     pub(super) const ZERO: Self = Self { low: 0.0, high: 0.0 };
 
     pub(super) fn of(values: impl Iterator<Item = f32>) -> Self {

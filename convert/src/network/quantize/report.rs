@@ -163,9 +163,5 @@ pub(super) fn without_fpu(graph: &Graph, target: &str) -> Option<String> {
 
 /// Those that the outputs need.
 fn nodes(graph: &Graph) -> impl Iterator<Item = (Id, Op<'_>, &[Id])> {
-    let uses = graph.uses();
-    graph
-        .values()
-        .filter(move |(id, _)| uses[id.0] > 0)
-        .filter_map(|(id, _)| graph.producer(id).map(|(op, inputs)| (id, op, inputs)))
+    graph.used_values().filter_map(|(id, _)| graph.producer(id).map(|(op, inputs)| (id, op, inputs)))
 }

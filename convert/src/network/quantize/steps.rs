@@ -106,32 +106,3 @@ pub(super) fn is_layer(op: &Op<'_>) -> bool {
 pub(super) fn is_clip(op: &Op<'_>) -> bool {
     matches!(op, Op::Unary(activation) if activation.function == UnaryFn::CLIP)
 }
-
-/// Sets of things that must be treated alike. Each is known by its lowest member.
-#[derive(Default)]
-pub(super) struct Sets(Vec<usize>);
-
-impl Sets {
-    pub(super) fn add(&mut self) -> usize {
-        self.0.push(self.0.len());
-        self.0.len() - 1
-    }
-
-    pub(super) fn find(&mut self, mut member: usize) -> usize {
-        while self.0[member] != member {
-            self.0[member] = self.0[self.0[member]];
-            member = self.0[member];
-        }
-        member
-    }
-
-    pub(super) fn join(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.find(a), self.find(b));
-        self.0[a.max(b)] = a.min(b);
-    }
-
-    /// The set of each member.
-    pub(super) fn finish(mut self) -> Vec<usize> {
-        (0..self.0.len()).map(|member| self.find(member)).collect()
-    }
-}

@@ -119,7 +119,7 @@ impl<'n> Float<'n> {
             _ => return None,
         };
         let (limits, rest) = split(activation);
-        Some((Self { bias, limits: Some(limits).filter(|_| rest != activation) }, rest))
+        Some((Self { bias, limits: (rest != activation).then_some(limits) }, rest))
     }
 
     /// The same, for outputs whose channel zero is this one's `first`.

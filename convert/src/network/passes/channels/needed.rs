@@ -9,6 +9,7 @@ use cbm_writer::format::op::{Margin, Op, Span};
 use super::bounds::Bounds;
 use super::filter::Filter;
 use crate::network::ir::{Graph, Id};
+use crate::network::sets::Sets;
 
 /// Kernels take four `i8` channels to a word, so a part of a word costs as much as a whole one.
 const CHANNELS_PER_WORD: usize = 4;
@@ -73,7 +74,7 @@ impl Bundles {
     /// The bundles, with no channel needed yet in those that may shrink.
     fn gather(graph: &Graph) -> Self {
         let count = graph.values().len();
-        let mut roots: Vec<_> = (0..count).collect();
+        let mut sets = Sets::apart(count);
         let (mut fixed, mut sources) = (graph.inputs.clone(), Vec::new());
         fixed.extend(graph.outputs.iter().map(|(id, _)| *id));
         for (id, _) in graph.used_values() {
@@ -84,15 +85,12 @@ impl Bundles {
             } else if keeps_channels(graph, id) {
                 let is_broadcast = |&input: &Id| graph.shape(input).row_len() != graph.shape(id).row_len();
                 fixed.extend(activations.clone().filter(is_broadcast));
-                for input in activations.clone().filter(|input| !is_broadcast(input)) {
-                    let (a, b) = (find_root(&mut roots, input.0), find_root(&mut roots, id.0));
-                    roots[a.max(b)] = a.min(b);
-                }
+                activations.filter(|input| !is_broadcast(input)).for_each(|input| sets.join(input.0, id.0));
             } else {
                 fixed.extend(activations.chain([id]));
             }
         }
-        (0..count).for_each(|value| roots[value] = roots[roots[value]]);
+        let roots = sets.finish();
 
         let mut bundles = vec![Bundle::default(); count];
         for source in sources {
@@ -103,14 +101,6 @@ impl Bundles {
         fixed.into_iter().for_each(|id| bundles[roots[id.0]].is_needed.clear());
         Self { roots, bundles }
     }
-}
-
-fn find_root(parents: &mut [usize], mut value: usize) -> usize {
-    while parents[value] != value {
-        parents[value] = parents[parents[value]];
-        value = parents[value];
-    }
-    value
 }
 
 /// Whether each channel of the `i8` tensor `id` is made from just that channel of its inputs.

@@ -20,7 +20,7 @@ use super::workspace::Workspaces;
 use crate::simd::epilogue::Epilogue;
 use crate::simd::isa::{BLOCK_STEP, Isa, LANES, Panel, STEP, enter, inlined, load, store};
 use crate::simd::node::{Address, Tensor};
-use crate::simd::tasks::{part, share};
+use crate::simd::tasks::{Tasks, part, share};
 
 const POINTS: usize = IN * IN;
 /// The bytes of a sum.
@@ -145,13 +145,13 @@ impl<'l> Winograd<'l> {
             workers == 1 || self.weights_len() > MOST_PRIVATE_WEIGHT_BYTES || with_weights > workspaces.room();
         let own = if is_shared { self.batch_len() } else { with_weights };
         let run = Run { v, domain, arithmetic, winograd: self, x: *x, output, padding, epilogue };
-        let each = |tasks: usize, work: &(dyn Fn(&mut dyn Iterator<Item = usize>, &mut [u8]) + Sync)| {
+        let each = |tasks: usize, work: &(dyn Fn(Tasks<'_>, &mut [u8]) + Sync)| {
             // SAFETY: `share` gives each worker its own number.
             share(workers, tasks, &|worker, tasks| unsafe {
                 workspaces.lend(worker, own, &mut |workspace| work(tasks, workspace))
             });
         };
-        let transform = |blocks: &mut dyn Iterator<Item = usize>, to: Address, room: &mut [u8]| {
+        let transform = |blocks: Tasks<'_>, to: Address, room: &mut [u8]| {
             for block in blocks {
                 // SAFETY: `Weights::new` checked that each block is there, and no other thread has it at that place.
                 enter!(v, unsafe { run.transform_weights(block, weights.block(block * LANES, room), to) });
