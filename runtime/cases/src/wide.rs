@@ -127,7 +127,8 @@ impl Maker<'_> {
     }
 
     fn elementwise(&mut self, element: ElementType) -> OwnedOp {
-        let (shape, is_float) = (self.shape(), element.is_float());
+        let (mut shape, is_float) = (self.shape(), element.is_float());
+        shape[2] *= pick(self.rng, &[1, 1, 9]);
         if self.rng.u8(..3) == 0 {
             self.activation(element, shape);
             let to_signed = Quantize { to: ElementType::I8, rounding: Rounding::AWAY_FROM_ZERO };
@@ -138,8 +139,10 @@ impl Maker<'_> {
             return if is_float { pick(self.rng, &of_floats) } else { Op::Dequantize }.into();
         }
         for _ in 0..2 {
-            let repeats = self.rng.bool();
-            let dims = shape.iter().map(|&dim| if repeats && self.rng.bool() { 1 } else { dim });
+            // A bit for each axis that repeats. One value for each channel is common.
+            let any = self.rng.u8(..16);
+            let repeats = pick(self.rng, &[0, 0, 0b0111, any]);
+            let dims = shape.iter().zip(0..).map(|(&dim, axis)| if repeats >> axis & 1 == 1 { 1 } else { dim });
             let shape = Shape::new(dims).expect("the rank is the same");
             self.activation(element, shape);
         }

@@ -1,5 +1,7 @@
 //! Walks over an output and two inputs together, in planes that are as long as their layouts allow.
 
+use core::mem::MaybeUninit;
+
 use super::isa::{Isa, LANES, copy_short, enter, keep_as_written, load, store};
 use super::node::{Address, Node, Tensor};
 use super::tasks::{part, share};
@@ -69,7 +71,35 @@ impl Plane {
             })
         };
         // SAFETY: the caller's promise.
-        unsafe { self.in_vectors(size_of::<In>() / LANES, size_of::<Out>() / LANES, &whole_vectors) }
+        unsafe { self.in_long_rows(size_of::<In>() / LANES, size_of::<Out>() / LANES, &whole_vectors) }
+    }
+
+    /// Where short rows follow one another, and the second input is the same for each, joins them into whole vectors.
+    ///
+    /// # Safety
+    /// As for [`in_vectors`](Self::in_vectors).
+    #[inline(never)]
+    unsafe fn in_long_rows(&self, in_size: usize, out_size: usize, map: &dyn Fn(&Plane)) {
+        const MOST_LEN: usize = 4 * LANES;
+        let Self { starts: [to, a, b], rows, columns } = *self;
+        let (len, sizes) = (columns.len, [out_size, in_size, in_size].map(|size| size as isize));
+        let may_join = len < MOST_LEN && rows.len >= 2 * LANES && columns.steps == sizes;
+        // SAFETY: the caller's promise. The pattern has room for sixteen rows, and they are written before they are read.
+        unsafe {
+            if !may_join || rows.steps != [sizes[0] * len as isize, sizes[1] * len as isize, 0] {
+                return self.in_vectors(in_size, out_size, map);
+            }
+            let mut pattern = MaybeUninit::<[f32; LANES * MOST_LEN]>::uninit();
+            let (pattern, bytes) = (pattern.as_mut_ptr().cast::<u8>(), len * in_size);
+            (0..LANES).for_each(|row| pattern.add(row * bytes).copy_from_nonoverlapping(b, bytes));
+            let long_rows = Axis { len: rows.len / LANES, steps: rows.steps.map(|step| step * LANES as isize) };
+            let joined =
+                Plane { starts: [to, a, pattern], rows: long_rows, columns: Axis { len: len * LANES, ..columns } };
+            map(&joined);
+            let rest = Axis { len: rows.len % LANES * len, ..columns };
+            Plane { starts: joined.row(long_rows.len), rows: Axis::SINGLE, columns: rest }
+                .in_vectors(in_size, out_size, map);
+        }
     }
 
     /// Has `map` visit the whole vectors of each row, and then a copy of what the rows have left over.

@@ -1,5 +1,6 @@
 //! Pooling, and the reductions that leave the last axis alone, which are pooling with one tall window.
 
+use core::mem::transmute_copy;
 use core::ops::Range;
 
 use super::activation::max;
@@ -145,22 +146,31 @@ impl<'s> Sweep<'s> {
                 let (corner, to) = (self.x.start.at(pixel.wrapping_mul(self.x.pitch)), self.output.row(first + column));
                 let count = (tap_lines.len() * tap_columns.len()).max(1) as i32;
                 for at in (0..len.div_ceil(vector)).map(|index| index * vector) {
-                    let (mut summary, left) = (start, (len - at).min(vector));
-                    // SAFETY: the taps are on the image, and each access ends with its pixel.
-                    unsafe {
-                        for tap_line in 0..tap_lines.len() {
-                            for tap in 0..tap_columns.len() {
-                                let from = corner.add(tap_line * steps[0] + tap * steps[1] + at);
-                                summary =
-                                    add(summary, if left == vector { load(from) } else { v.load_first(from, left) });
-                                keep_as_written();
+                    let left = (len - at).min(vector);
+                    macro_rules! fold {
+                        (|$from:ident| $vector:expr) => {{
+                            let mut summary = start;
+                            for tap_line in 0..tap_lines.len() {
+                                for tap in 0..tap_columns.len() {
+                                    let $from = corner.add(tap_line * steps[0] + tap * steps[1] + at);
+                                    summary = add(summary, $vector);
+                                    keep_as_written();
+                                }
                             }
-                        }
-                        let result = finish(summary, count);
+                            finish(summary, count)
+                        }};
+                    }
+                    // SAFETY: the taps are on the image, and each access ends with its pixel. Only floats have pieces.
+                    unsafe {
                         if left == vector {
-                            store(to.add(at), result)
+                            store(to.add(at), fold!(|from| load(from)));
+                        } else if const { V::HAS_HALF_TILES && size_of::<T>() == size_of::<V::Floats>() }
+                            && left == size_of::<V::Piece>()
+                        {
+                            let result = fold!(|from| transmute_copy(&v.of_piece(load(from))));
+                            store(to.add(at), v.piece(transmute_copy(&result)));
                         } else {
-                            v.store_part(to.add(at), result, 0..left)
+                            v.store_part(to.add(at), fold!(|from| v.load_first(from, left)), 0..left);
                         }
                     }
                 }

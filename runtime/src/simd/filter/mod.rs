@@ -25,7 +25,7 @@ use self::depthwise::Depthwise;
 use self::patch::{Patch, Stager};
 use self::product::{Product, blocks_at_once};
 use self::sliding::{Image, Slide, Slides};
-use self::tiling::{Layer, MOST_PIXELS, Place, Staging, Tiling};
+use self::tiling::{Layer, MOST_PIXELS, Place, Tiling};
 use self::weights::Weights;
 use self::winograd::Winograd;
 use self::workspace::{ON_STACK, Workspaces};
@@ -124,9 +124,10 @@ impl Job<'_, '_> {
             return Some(());
         }
         let growth = A::GROWTH.filter(|_| !layer.is_depthwise);
+        let may_read_in_place = growth.is_none() && !self.is_trailing && layer.has_whole_vectors();
         let Schedule { tiling, workers, splits } =
             Schedule::new(node, layer, growth, self.is_trailing, V::MOST_BLOCKS * LANES)?;
-        let stager = Stager { layer, tiling, x: *x, output: node.output, padding: self.padding() };
+        let stager = Stager { layer, tiling, x: *x, output: node.output, padding: self.padding(), may_read_in_place };
         let (weights, epilogue) = (self.weights, self.epilogue);
         let filter = Filter { v, arithmetic, stager, weights, epilogue, splits, slides, is_prepared: growth.is_some() };
         let workspaces = Workspaces::new(node).shared(workers);
@@ -293,8 +294,8 @@ impl<V: Isa, A: Slides<V>> Filter<'_, V, A> {
         // SAFETY: each run is one of the patch's, moved back to where it lies before it grows.
         enter!(self.v, unsafe {
             for (offset, &source) in offsets.iter_mut().zip(&patch.sources).take(patch.pixels + Patch::SPARE) {
-                let source = match tiling.staging {
-                    Staging::None => source,
+                let source = match tiling.growth {
+                    1 => source,
                     _ => staged.add(source.offset_from_unsigned(staged) / tiling.growth),
                 };
                 let mut total = 0i32;

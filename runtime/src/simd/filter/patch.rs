@@ -4,6 +4,7 @@ use core::ops::Range;
 use core::ptr::{null, null_mut};
 
 use super::tiling::{Layer, MOST_PIXELS, Place, Staging, Tiling, reach, window_len};
+use crate::fast::axis::Axis;
 use crate::simd::isa::{BLOCK_STEP, Isa, LANES, STEP, copy, copy_short, enter, keep_as_written, load, store};
 use crate::simd::node::Tensor;
 
@@ -30,6 +31,8 @@ pub(super) struct Stager<'s> {
     pub(super) output: Tensor<'s>,
     /// Each byte of padding.
     pub(super) padding: u8,
+    /// Whether inputs serve as they are, and stay while the outputs are written.
+    pub(super) may_read_in_place: bool,
 }
 
 impl Patch {
@@ -110,7 +113,15 @@ impl Stager<'_> {
         };
         let address = |pixel: usize| image.start.wrapping_add(pixel.min(image.height * image.width) * image.pitch);
         patch.upcoming = address(upcoming.start)..address(upcoming.end);
-        let (staging, window) = (self.tiling.staging, window_len(layer));
+        let is_inside = |axis: &Axis, outputs: &Range<usize>| {
+            axis.interior.start <= outputs.start && outputs.end <= axis.interior.end
+        };
+        let lies_as_staged = self.tiling.staging == Staging::Lines
+            && self.may_read_in_place
+            && image.is_dense()
+            && is_inside(down, &lines)
+            && is_inside(across, &columns);
+        let (staging, window) = (if lies_as_staged { Staging::None } else { self.tiling.staging }, window_len(layer));
         let (height, width) = (reach(down, lines.len()), reach(across, columns.len()));
         let line_steps = [down.stride * width * room, across.stride * room];
         // Windows spill a little past their ends, so their lines lie further on.
@@ -135,7 +146,12 @@ impl Stager<'_> {
         let (first, pixel_steps, line_len, len) = match staging {
             Staging::None => {
                 let steps = [down.stride * image.width * image.pitch, across.stride * image.pitch];
-                (image.pixel(lines.start * down.stride, columns.start * across.stride), steps, room, 0)
+                (
+                    image.pixel(down.input(lines.start, 0), across.input(columns.start, 0)),
+                    steps,
+                    image.width * image.pitch,
+                    0,
+                )
             }
             Staging::Lines => (staged.cast_const(), line_steps, width * room, height * width * room),
             _ => (staged.cast_const(), [columns.len() * window, window], across.taps * room, patch.pixels * window),

@@ -126,12 +126,22 @@ impl Layer {
         self.is_depthwise && suits(&self.lines) && suits(&self.columns) && has_kernel
     }
 
+    /// Whether its kernel reads nothing past a pixel. A depthwise one reads a vector at a time.
+    pub(super) fn has_whole_vectors(&self) -> bool {
+        !self.is_depthwise || self.channels.is_multiple_of(LANES)
+    }
+
     pub(super) fn staging(&self, may_read_in_place: bool) -> Staging {
         let Layer { lines, columns, inputs, .. } = self;
         let has_gaps = |axis: &Axis| axis.stride > axis.taps || (axis.dilation > 1 && axis.taps > 1);
         let has_whole_steps = self.is_depthwise || (inputs * self.size).is_multiple_of(STEP);
         let is_one_pixel = |axis: &Axis| axis.taps == 1 && axis.interior == (0..axis.outputs);
-        if may_read_in_place && has_whole_steps && !self.is_depthwise && is_one_pixel(lines) && is_one_pixel(columns) {
+        if may_read_in_place
+            && has_whole_steps
+            && self.has_whole_vectors()
+            && is_one_pixel(lines)
+            && is_one_pixel(columns)
+        {
             Staging::None
         } else if has_gaps(lines) || has_gaps(columns) {
             Staging::Windows
