@@ -173,7 +173,7 @@ impl Maker<'_> {
     }
 
     fn softmax(&mut self, element: ElementType) -> OwnedOp {
-        let shape = [self.rng.u32(1..20), self.width() * pick(self.rng, &[1, 1, 1, 9])];
+        let shape = [self.rng.u32(1..60), self.width() * pick(self.rng, &[1, 1, 1, 9])];
         self.activation(element, shape.into());
         let (of_floats, to_q5) = (Softmax { axis: 1, log: self.rng.u8(..2) }, self.any_rescale(&[0, 18, 22, 24, 27]));
         if element.is_float() { Op::Softmax(of_floats) } else { Op::QSoftmax(to_q5) }.into()
