@@ -62,7 +62,8 @@ pub(super) fn exp_minus<V: Isa>(v: V, x: V::Floats) -> V::Floats {
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = -2.121_944_4e-4;
     /// Taylor's series of `e^-r`, highest power first, with the sixth folded into the others by Chebyshev's.
-    const SERIES: [f32; 6] = [-8.369_148e-3, 4.191_751e-2, -0.166_665_05, 0.499_988_7, -1.0, 1.000_000_1];
+    /// The last stays one, so that a certain class has a probability of exactly one, and a logarithm of zero.
+    const SERIES: [f32; 6] = [-8.369_148e-3, 4.191_751e-2, -0.166_665_05, 0.499_988_7, -1.0, 1.0];
     let x = v.clip(x, v.splat(-89.0), v.splat(88.0));
     let rounded = v.mul_add(x, v.splat(-LOG2_E), v.splat(ROUNDER));
     let doublings = v.sub(rounded, v.splat(ROUNDER));

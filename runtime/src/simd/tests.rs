@@ -200,6 +200,17 @@ fn softmax_and_max_pool_pass_on_what_is_not_a_number() {
 }
 
 #[test]
+fn the_exponential_of_zero_is_exactly_one() {
+    let ty = |row_len| TensorType::new(ElementType::F32, [40 / row_len, row_len]);
+    for log in [0, 1] {
+        compare(Op::Softmax(Softmax { axis: 1, log }), ty(1), &[3.5f32; 40], [0.0; 2]);
+        let one_certain = Vec::from_iter((0..40).map(|index| if index % 20 == 7 { 500f32 } else { 0.0 }));
+        compare(Op::Softmax(Softmax { axis: 1, log }), ty(20), &one_certain, [0.0; 2]);
+    }
+    compare(Op::Unary(Activation::of(UnaryFn::SIGMOID)), ty(20), &[0f32; 40], [0.0; 2]);
+}
+
+#[test]
 fn the_planes_of_a_photo_become_pixels() {
     for width in [1, 5, 16, 33, 200] {
         let (op, shape, indices) = (Op::Transpose(&[0, 2, 3, 1]), [2, 3, 3, width], 0..18 * width);
